@@ -1,18 +1,19 @@
 //! The checkpoint with every field that is stored. The public [`crate::Checkpoint`] cannot gain one.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Column, Position, Result, Settings, Source, Unfinished};
+use crate::{Column, Error, Position, Result, Settings, Source, Unfinished};
 
 /// A slot's checkpoints, by table. One that cannot be understood stops only its own table.
 pub type Checkpoints = HashMap<String, Result<Checkpoint>>;
 
-/// [`crate::Checkpoint`] documents the fields that both have. A reader may ignore and drop the others, so they
-/// need no new version of the record.
+/// [`crate::Checkpoint`] documents the fields that both have. A reader may ignore and drop the others, except those
+/// that raise the record's [`version`](Self::version).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub step: u64,
@@ -43,6 +44,55 @@ pub struct Checkpoint {
     /// What the latest step took for a change. `None` is every column.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compared: Option<Compared>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redaction: Option<Redaction>,
+}
+
+impl Checkpoint {
+    /// The versions of the record that this release reads.
+    pub const VERSIONS: RangeInclusive<u64> = 1..=2;
+
+    /// The version that its record needs. It is 2 only with a setting that a reader of version 1 would ignore, and so
+    /// send wrong events.
+    pub fn version(&self) -> u64 {
+        if self.redaction.is_some() { 2 } else { 1 }
+    }
+
+    /// Says why a record of `version` cannot be read, if it cannot.
+    pub fn check_version(version: u64) -> Result<()> {
+        if Self::VERSIONS.contains(&version) {
+            return Ok(());
+        }
+        Err(Error::Checkpoints(format!(
+            "its checkpoint has version {version}, and this laketail knows versions up to {}. Run the release that \
+             wrote it, or a later one",
+            Self::VERSIONS.end()
+        )))
+    }
+}
+
+/// The columns that are excluded or masked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Redaction {
+    pub columns: Vec<RedactedColumn>,
+    /// Tells one secret from another, and does not give it away. `None` if no column is hashed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_fingerprint: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RedactedColumn {
+    #[serde(flatten)]
+    pub column: Column,
+    pub treatment: Treatment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Treatment {
+    Exclude,
+    Null,
+    Hash,
 }
 
 /// The columns of the table's events so far.

@@ -143,7 +143,18 @@ impl Store {
 }
 
 pub(crate) fn public_fields(checkpoints: full::Checkpoints) -> Checkpoints {
-    checkpoints.into_iter().map(|(table, stored)| (table, stored.map(Checkpoint::from))).collect()
+    checkpoints.into_iter().map(|(table, stored)| (table, stored.and_then(public_checkpoint))).collect()
+}
+
+/// Refuses one that would lose a setting, which committing it again would then erase.
+fn public_checkpoint(stored: full::Checkpoint) -> Result<Checkpoint> {
+    match stored.version() {
+        1 => Ok(stored.into()),
+        version => Err(Error::Checkpoints(format!(
+            "its checkpoint has version {version}, with settings that this library's `Checkpoint` cannot hold. Follow \
+             the table with the laketail program"
+        ))),
+    }
 }
 
 impl Drop for Store {

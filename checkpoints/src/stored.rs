@@ -5,8 +5,6 @@ use serde::{Deserialize, Serialize};
 use crate::full::Checkpoint;
 use crate::{Error, Result};
 
-const VERSION: u64 = 1;
-
 /// The fields that every version has.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -28,7 +26,7 @@ struct Stored<'a> {
 
 impl Checkpoint {
     pub(crate) fn encode(&self, slots: i32, writer: &str) -> Result<Vec<u8>> {
-        let header = Header { version: VERSION, slots, writer: writer.into() };
+        let header = Header { version: self.version(), slots, writer: writer.into() };
         serde_json::to_vec(&Stored { header, checkpoint: self })
             .map_err(|error| Error::Checkpoints(format!("cannot encode the checkpoint: {error}")))
     }
@@ -41,13 +39,7 @@ impl Checkpoint {
             ))
         };
         let header: Header = serde_json::from_slice(bytes).map_err(unreadable)?;
-        if header.version != VERSION {
-            return Err(Error::Checkpoints(format!(
-                "its checkpoint has version {}, and this laketail knows version {VERSION}. Run the release that wrote it, \
-                 or a later one",
-                header.version
-            )));
-        }
+        Self::check_version(header.version)?;
         if header.slots != slots {
             return Err(Error::Checkpoints(format!(
                 "its checkpoint was written with {} slots, and the checkpoint topic now has {slots} partitions. \

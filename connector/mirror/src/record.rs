@@ -8,8 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::alteration::Alteration;
 use crate::name::Name;
 
-const VERSION: u64 = 1;
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     version: u64,
@@ -50,7 +48,7 @@ pub struct Stage {
 
 impl Record {
     pub fn new(checkpoint: Checkpoint, copy: Held) -> Self {
-        Self { version: VERSION, checkpoint, copy }
+        Self { version: checkpoint.version(), checkpoint, copy }
     }
 
     pub fn encode(&self) -> Result<String, Error> {
@@ -70,12 +68,7 @@ impl Record {
             ))
         };
         let Header { version } = serde_json::from_str(text).map_err(unreadable)?;
-        if version != VERSION {
-            return Err(Error::Checkpoints(format!(
-                "its checkpoint has version {version}, and this laketail knows version {VERSION}. Run the release that \
-                 wrote it, or a later one"
-            )));
-        }
+        Checkpoint::check_version(version)?;
         serde_json::from_str(text).map_err(unreadable)
     }
 }

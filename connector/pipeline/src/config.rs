@@ -28,10 +28,20 @@ pub struct ReadOptions {
     pub key: Vec<String>,
     /// Empty means all of them.
     pub columns: Vec<String>,
+    pub exclude_columns: Vec<String>,
+    /// Each column is named once.
+    pub masks: Vec<(String, Mask)>,
+    pub mask_secret: Option<String>,
     pub filter: Option<String>,
     pub ignore_changes: Vec<String>,
     pub when_changed: Vec<String>,
     pub read_rewrites: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mask {
+    Hash,
+    Null,
 }
 
 impl ReadOptions {

@@ -56,6 +56,8 @@ fn flag<T: Settings>(setting: &'static Setting<T>) -> Arg {
         Shape::Path(name) => flag.value_name(name).value_parser(value_parser!(PathBuf)),
         Shape::Choice(name, choices) => flag.value_name(name).value_parser(PossibleValuesParser::new(choices)),
         Shape::Names => flag.value_name("A,B").action(ArgAction::Append).value_parser(checked),
+        Shape::Repeated(name) => flag.value_name(name).action(ArgAction::Append).value_parser(checked),
+        Shape::Secret => flag.value_name("SECRET").allow_hyphen_values(true),
         // They are checked later, since clap would print a wrong one, and it may be a secret.
         Shape::Pairs => flag.value_name("KEY=VALUE").action(ArgAction::Append).value_delimiter('\n'),
     }

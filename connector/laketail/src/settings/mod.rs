@@ -2,7 +2,8 @@
 //! [`Value`], so they cannot disagree on what is valid.
 
 mod flags;
-pub mod parse;
+pub mod masks;
+mod parse;
 mod process;
 mod setting;
 mod table;

@@ -39,6 +39,10 @@ pub enum Shape {
     Path(&'static str),
     Choice(&'static str, &'static [&'static str]),
     Names,
+    /// A flag that may be given several times.
+    Repeated(&'static str),
+    /// Text that no message repeats.
+    Secret,
     Pairs,
 }
 

@@ -4,8 +4,8 @@ use laketail_kafka::config::{Format, TopicOptions, topic_name};
 use laketail_mirror::CopyOptions;
 use laketail_pipeline::config::{OnLostHistory, OnSchemaChange, ReadOptions, TableOptions};
 
-use super::parse;
 use super::setting::{Setting, Settings, Shape};
+use super::{masks, parse};
 
 const LOST_HISTORY: [OnLostHistory; 3] = [OnLostHistory::Stop, OnLostHistory::Reload, OnLostHistory::Repair];
 const LOST_HISTORY_NAMES: [&str; 3] = ["stop", "reload", "repair"];
@@ -43,6 +43,24 @@ impl Settings for ReadOptions {
             shape: Shape::Names,
             help: "Only these columns, which must include the key",
             set: |options, value| value.names().map(|names| options.columns = names),
+        },
+        Setting {
+            key: "exclude_columns",
+            shape: Shape::Names,
+            help: "All columns but these, later ones included",
+            set: masks::add_exclusions,
+        },
+        Setting {
+            key: "mask",
+            shape: Shape::Repeated("COLUMN=hash|null"),
+            help: "Replace a column's values by their HMAC-SHA256 under --mask-secret, or by null",
+            set: masks::add_masks,
+        },
+        Setting {
+            key: "mask_secret",
+            shape: Shape::Secret,
+            help: "The key of the hashes. LAKETAIL_MASK_SECRET keeps it out of the process list",
+            set: |options, value| value.text().map(|text| options.mask_secret = Some(text.into())),
         },
         Setting {
             key: "where",
