@@ -1,6 +1,7 @@
 //! The settings that are Kafka's, and the names that it allows.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use laketail_changelog::encode::Dialect;
 use laketail_checkpoints::{Cluster, Connection};
@@ -41,6 +42,8 @@ pub struct TopicOptions {
     pub schema_topic: Option<String>,
     pub dead_letter_topic: Option<String>,
     pub share_topic: bool,
+    pub headers: bool,
+    pub heartbeat: Option<Duration>,
 }
 
 impl TopicOptions {

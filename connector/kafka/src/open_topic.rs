@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use laketail_changelog::ChangeBatch;
 use laketail_checkpoints::full::{Checkpoint, Identities};
 use laketail_checkpoints::{Messages, Store};
-use laketail_pipeline::destination::{Announcement, OpenTarget, Reconcile, StepEncoder, StepInfo};
+use laketail_pipeline::destination::{Announcement, Heartbeat, OpenTarget, Reconcile, StepEncoder, StepInfo};
 use laketail_pipeline::stream::{BatchInfo, Emit, Encoder};
-use laketail_pipeline::{Result, policy};
+use laketail_pipeline::{Error, Result, policy};
 
-use crate::events::{Address, Encoded, Envelope, Framer, Markers, MessageEncoder, SchemaRecords};
+use crate::events::{Address, Encoded, Envelope, Framer, HeartbeatRecords, Markers, MessageEncoder, SchemaRecords};
 use crate::identity;
 use crate::reconcile::repair;
 use crate::registry::Registry;
@@ -27,6 +27,7 @@ pub struct OpenTopic {
     pub key_schema_id: Option<u32>,
     pub markers: Option<Arc<Markers>>,
     pub schema_records: Option<SchemaRecords>,
+    pub heartbeats: Option<HeartbeatRecords>,
     pub registry_checked: Instant,
 }
 
@@ -73,6 +74,11 @@ impl OpenTarget<Encoded> for OpenTopic {
 
     fn announce(&mut self, announcement: Announcement) -> Result<Encoded> {
         Ok(self.schema_records.as_ref().map(|records| records.record(&self.pipeline, announcement)).unwrap_or_default())
+    }
+
+    fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<Encoded> {
+        let Some(records) = &self.heartbeats else { return Err(Error::bug()) };
+        Ok(records.record(heartbeat))
     }
 }
 

@@ -1,6 +1,7 @@
 //! One table's topic: creating it, and checking it against a checkpoint.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use laketail_changelog::View;
 use laketail_checkpoints::full::{Checkpoint, Identities};
@@ -12,7 +13,7 @@ use laketail_pipeline::{Error, Result};
 use crate::advice::Advise;
 use crate::claims::Claims;
 use crate::config::{Format, TopicOptions};
-use crate::events::{Address, Encoded, Framer, Markers, SchemaRecords};
+use crate::events::{Address, Encoded, Framer, HeartbeatRecords, Markers, SchemaRecords};
 use crate::identity;
 use crate::open_topic::OpenTopic;
 use crate::registry::Registry;
@@ -111,6 +112,30 @@ impl Topic {
         SchemaRecords::new(topic, partitions, &self.table, &mut self.framer()?).map(Some)
     }
 
+    /// `None` if the table has no heartbeats.
+    pub fn heartbeat_topic(&self) -> Option<String> {
+        self.options.heartbeat.map(|_| format!("{}.heartbeats", self.pipeline))
+    }
+
+    fn check_heartbeat_topic(&self) -> Result<()> {
+        let Some(topic) = self.heartbeat_topic() else { return Ok(()) };
+        if !self.claims.tables_of(&topic).is_empty() || self.options.side_topics().any(|side| *side == topic) {
+            return Err(Error::usage(format!(
+                "--heartbeat writes to the topic {topic}, which is given other records too"
+            ))
+            .with_advice("Give those another topic"));
+        }
+        Ok(())
+    }
+
+    fn heartbeats(&self) -> Result<Option<HeartbeatRecords>> {
+        let Some(topic) = self.heartbeat_topic() else { return Ok(None) };
+        self.check_heartbeat_topic()?;
+        let slots = self.cluster().partitions(self.store.topic()).advised()?;
+        let partitions = self.cluster().ensure_topic(&topic, slots, &HeartbeatRecords::TOPIC_SETTINGS).advised()?;
+        Ok(Some(HeartbeatRecords::new(&topic, partitions, &self.table)))
+    }
+
     /// Whether a table that shares the topic has a checkpoint, which accounts for its records.
     fn is_accounted_for(&self) -> Result<bool> {
         for table in self.claims.tables_of(&self.name) {
@@ -141,7 +166,12 @@ impl Target for Topic {
         self.options.schema_topic.as_deref()
     }
 
+    fn heartbeat_interval(&self) -> Option<Duration> {
+        self.options.heartbeat
+    }
+
     fn check_options(&self) -> Result<()> {
+        self.check_heartbeat_topic()?;
         self.registry().map(drop)
     }
 
@@ -212,6 +242,7 @@ impl Target for Topic {
             key_schema_id: settings.key_schema_id,
             markers: self.markers()?.map(Arc::new),
             schema_records: self.schema_records()?,
+            heartbeats: self.heartbeats()?,
             registry_checked: std::time::Instant::now(),
         }))
     }

@@ -200,6 +200,11 @@ pub trait Target: Send + Sync + 'static {
     /// Where it tells readers of the table's columns, if anywhere.
     fn schema_log(&self) -> Option<&str>;
 
+    /// How often it takes a [`Heartbeat`], if at all.
+    fn heartbeat_interval(&self) -> Option<Duration> {
+        None
+    }
+
     /// Refuses settings that cannot work. It contacts nobody.
     fn check_options(&self) -> Result<()>;
 
@@ -239,6 +244,21 @@ pub trait OpenTarget<B>: Send {
 
     /// What is committed before the first events that have these columns. It may be nothing.
     fn announce(&mut self, announcement: Announcement) -> Result<B>;
+
+    /// It is committed alone, after the events that it vouches for. It is called only if the target has a
+    /// [`heartbeat_interval`](Target::heartbeat_interval).
+    fn heartbeat(&self, _heartbeat: &Heartbeat) -> Result<B> {
+        Err(Error::bug())
+    }
+}
+
+/// Says that every change up to `commit` is committed, and that the table had no later commit at `time_ms`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heartbeat {
+    pub commit: String,
+    /// The number of the last finished step.
+    pub step: u64,
+    pub time_ms: i64,
 }
 
 #[derive(Clone, Copy)]

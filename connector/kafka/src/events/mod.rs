@@ -3,6 +3,7 @@
 mod batch;
 mod buffer;
 mod envelope;
+mod heartbeats;
 mod lines;
 mod messages;
 mod schema_records;
@@ -14,6 +15,7 @@ pub use batch::Encoded;
 pub(crate) use buffer::span;
 pub use envelope::Envelope;
 pub(crate) use envelope::Event;
+pub(crate) use heartbeats::HeartbeatRecords;
 pub use lines::{EventLines, RowLines};
 pub(crate) use messages::{Address, MessageEncoder, Unsendable};
 pub(crate) use schema_records::SchemaRecords;

@@ -211,6 +211,18 @@ impl Settings for TopicOptions {
             help: "Let other tables with this setting write to the same topic",
             set: |options, value| value.switch().map(|on| options.share_topic = on),
         },
+        Setting {
+            key: "headers",
+            shape: Shape::Switch,
+            help: "Give each event CloudEvents' headers, and each update the names of its changed columns",
+            set: |options, value| value.switch().map(|on| options.headers = on),
+        },
+        Setting {
+            key: "heartbeat",
+            shape: Shape::Text("TIME"),
+            help: "This often, write to PIPELINE.heartbeats which commit of the table has been sent",
+            set: |options, value| parse::interval(value.text()?).map(|time| options.heartbeat = Some(time)),
+        },
     ];
 }
 

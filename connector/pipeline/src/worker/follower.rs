@@ -42,6 +42,7 @@ use laketail_checkpoints::full::{Checkpoint, Repair};
 
 use super::commit_queue::{Chunk, CommitQueue};
 use super::context::Context;
+use super::heartbeats::Heartbeats;
 use super::pin::Pin;
 use super::planned_step::{PlannedStep, Planner};
 use super::planners;
@@ -51,7 +52,7 @@ use super::settling::{Released, Settling, Waited};
 use super::step_reader::StepReader;
 use crate::backlog::{self, Backlog};
 use crate::checkpoint::{reload, settings, shape, start, states};
-use crate::destination::{Batch, Destination, Keeps, OpenTarget, StepInfo, Target};
+use crate::destination::{Batch, Destination, Heartbeat, Keeps, OpenTarget, StepInfo, Target};
 use crate::discovery::Route;
 use crate::error::{Error, Result};
 use crate::reshaping::{Reshaped, Reshaping, Rules};
@@ -143,6 +144,7 @@ pub struct Follower<D: Destination> {
     /// A full chunk that waits for its target to be checked.
     unchecked: Option<Filling<D::Batch>>,
     pin: Option<Pin>,
+    heartbeats: Option<Heartbeats>,
 }
 
 impl<D: Destination> Follower<D> {
@@ -155,6 +157,7 @@ impl<D: Destination> Follower<D> {
         waited: Option<Waited>,
     ) -> Result<Self> {
         let Route { config, target } = &*route;
+        let heartbeats = target.heartbeat_interval().map(|interval| Heartbeats::new(interval, context.clock.now()));
         let table = config.open()?;
         let resumed =
             stored.as_ref().filter(|stored| stored.position.is_some() && beginning == Beginning::AtCheckpoint);
@@ -191,6 +194,7 @@ impl<D: Destination> Follower<D> {
             progress: None,
             unreported: Unreported::default(),
             unchecked: None,
+            heartbeats,
         })
     }
 
@@ -285,6 +289,7 @@ impl<D: Destination> Follower<D> {
                 chunk.batch = batch;
                 Ok(Transition::Pause(self.next_step(), self.now()))
             }
+            State::Polling if let Some(heartbeat) = self.ready_heartbeat() => self.send_heartbeat(&heartbeat, chunk),
             State::Polling => self.poll_if_due(),
             State::Planning if first(&self.steps)?.reason == Reason::Schema => self.take_schema_step(chunk, waker),
             State::Planning if self.route.target.keeps() == Keeps::VersionedRows && self.ahead.unfinished.is_none() => {
@@ -321,6 +326,9 @@ impl<D: Destination> Follower<D> {
         if !self.steps.is_empty() {
             return Ok(Transition::To(State::Planning));
         }
+        if self.ready_heartbeat().is_some() {
+            return Ok(Transition::To(State::Polling));
+        }
         if is_due && may_poll && self.context.clock.since(self.target_checked) > CHECK_WHEN_IDLE {
             self.check_target()?;
         }
@@ -328,7 +336,20 @@ impl<D: Destination> Follower<D> {
     }
 
     fn poll_due(&self) -> Option<Instant> {
-        self.next_poll.into_iter().chain(self.settling.due()).min()
+        let for_heartbeat = self.heartbeats.as_ref().and_then(Heartbeats::poll_due);
+        self.next_poll.into_iter().chain(self.settling.due()).chain(for_heartbeat).min()
+    }
+
+    fn ready_heartbeat(&self) -> Option<Heartbeat> {
+        self.heartbeats.as_ref()?.ready(self.committed.as_ref()?)
+    }
+
+    fn send_heartbeat(&mut self, heartbeat: &Heartbeat, chunk: &mut Filling<D::Batch>) -> Result<Transition<D::Batch>> {
+        chunk.batch.append(self.target.heartbeat(heartbeat)?);
+        if let Some(heartbeats) = &mut self.heartbeats {
+            heartbeats.sent();
+        }
+        Ok(Transition::Pause(State::Polling, self.now()))
     }
 
     /// It waits for the head, so that one resend serves for all the schema changes of a backlog.
@@ -343,6 +364,9 @@ impl<D: Destination> Follower<D> {
         let seen = Instant::now();
         let is_first = self.next_poll.is_none();
         self.next_poll = Some(self.now() + config.options.poll);
+        if !is_first && let Some(heartbeats) = &mut self.heartbeats {
+            heartbeats.before_refresh(self.context.clock.now());
+        }
         if is_first || self.table.refresh()? {
             settings::check_table(&self.ahead.source, &self.table)?;
             if self.table.is_stale(&states::version(&self.ahead.source))? {
@@ -357,6 +381,9 @@ impl<D: Destination> Follower<D> {
             }
             self.ahead.source = states::source(self.table.version());
             self.settling.hold(backlog::steps(config, &self.table, &self.ahead)?, self.context.clock.now());
+        }
+        if let Some(heartbeats) = &mut self.heartbeats {
+            heartbeats.after_poll(&self.table, &config.options)?;
         }
         let backlog = Backlog::new(&self.table, &self.ahead, self.settling.backlog(), seen);
         self.context.status.set_backlog(&config.id, backlog);

@@ -8,6 +8,7 @@ mod chunk_size;
 mod commit_queue;
 mod context;
 mod follower;
+mod heartbeats;
 mod pin;
 mod planned_step;
 mod planners;

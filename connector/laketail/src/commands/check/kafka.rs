@@ -74,6 +74,9 @@ fn try_topics(pipeline: &Pipeline<Kafka>, route: &RouteOf<Kafka>, report: &mut R
     for topic in options.side_topics() {
         usable &= try_topic(pipeline, topic, Some(1), &[Right::Write], report).is_some();
     }
+    if let Some(topic) = route.target.heartbeat_topic() {
+        usable &= try_topic(pipeline, &topic, Some(pipeline.config.slots()), &[Right::Write], report).is_some();
+    }
     usable
 }
 
