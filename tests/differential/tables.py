@@ -37,11 +37,14 @@ def load(engine: str, seed: int) -> tuple[Path, History]:
 
 
 def write_missing(engine: str, seeds: Sequence[int]) -> None:
-    missing = [seed for seed in seeds if not history_file(engine, seed).exists()]
-    if not missing:
-        return
+    with cache.lock(f"differential-{engine}"):
+        if missing := [seed for seed in seeds if not history_file(engine, seed).exists()]:
+            _write(engine, missing)
+
+
+def _write(engine: str, seeds: Sequence[int]) -> None:
     with ENGINES[engine](_warehouse()) as write:
-        for seed in missing:
+        for seed in seeds:
             started, folder = time.monotonic(), table_folder(engine, seed)
             shutil.rmtree(folder, ignore_errors=True)
             history = write(seed, folder)

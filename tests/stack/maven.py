@@ -48,7 +48,8 @@ def _pom(coordinates: Sequence[str], transitive: bool) -> str:
 
 def _resolve(name: str, pom: str, target: Path) -> None:
     print(f"fetching {name} with Maven", file=sys.stderr, flush=True)
-    with tempfile.TemporaryDirectory() as project:
+    # Two runs of Maven that download the same file can damage its local repository.
+    with cache.lock("mvn"), tempfile.TemporaryDirectory() as project:
         (Path(project) / "pom.xml").write_text(pom)
         command = ["mvn", "--batch-mode", "--quiet", _COPY_DEPENDENCIES]
         command += ["-DincludeScope=runtime", f"-DoutputDirectory={target}"]

@@ -7,19 +7,22 @@ HOST = "127.0.0.1"
 
 # Below the ephemeral range, so that no outgoing connection takes a port while its server restarts.
 _CANDIDATES = range(15_000, 32_000)
-_handed_out: set[int] = set()
+# A port is idle until its server starts, and between restarts. So a UDP socket of the same number marks it
+# as taken: every test process sees that, it leaves TCP alone, and it ends with this process.
+_reservations: list[socket.socket] = []
 
 
 def free_port() -> int:
-    """A port that nothing listens on, and that this process has not been given before."""
+    """A port that nothing listens on, and that no running test process has been given."""
     for port in random.SystemRandom().sample(_CANDIDATES, 1_000):
-        if port in _handed_out:
-            continue
-        with socket.socket() as probe:
-            try:
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            reservation.bind((HOST, port))
+            with socket.socket() as probe:
                 probe.bind((HOST, port))
-            except OSError:
-                continue
-        _handed_out.add(port)
+        except OSError:
+            reservation.close()
+            continue
+        _reservations.append(reservation)
         return port
     raise OSError(f"no free port on {HOST}")

@@ -18,7 +18,9 @@ def from_conda(package: str, version: str, program: str) -> Path:
     def fill(target: Path) -> None:
         environment = target / "environment"
         create = ["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge"]
-        _install(package, ["micromamba", *create, "--prefix", environment, f"{package}={version}"])
+        # All its runs share one folder of indexes and packages.
+        with cache.lock("micromamba"):
+            _install(package, ["micromamba", *create, "--prefix", environment, f"{package}={version}"])
         shutil.copy(environment / "bin" / program, target)
         shutil.rmtree(environment)
 
