@@ -1,5 +1,7 @@
 //! What the brokers tell of their groups, rights, topics and records.
 
+use crate::client_id::unlabelled;
+
 /// A worker, as the brokers see it.
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -12,7 +14,7 @@ pub struct Member {
 
 impl Member {
     pub(crate) fn new(client_id: &str, host: &str, slots: Vec<i32>) -> Self {
-        let (client, label) = client_id.rsplit_once('-').unwrap_or((client_id, ""));
+        let (client, label) = unlabelled(client_id);
         Self { name: format!("{client}@{}", host.trim_start_matches('/')), label: label.into(), slots }
     }
 }

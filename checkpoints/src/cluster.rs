@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use crate::connection::cannot_create;
 use crate::native::{Consumer, Fault, admin};
-use crate::{Connection, Error, Member, Result, TopicIdentity};
+use crate::new_topic::owned_settings;
+use crate::{Connection, Error, Member, NewTopic, Result, TopicIdentity};
 
 /// How long any one request may take.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(5);
+const REFUSED_SETTINGS: [Code; 3] = [Code::PolicyViolation, Code::InvalidConfig, Code::InvalidRequest];
 
 pub struct Cluster {
     pub(crate) connection: Connection,
@@ -27,13 +28,25 @@ pub struct TopicSettings {
     pub max_message_bytes: Option<usize>,
 }
 
+impl TopicSettings {
+    pub(crate) fn of(values: &HashMap<String, String>) -> Self {
+        let policy = |word| values.get("cleanup.policy").is_some_and(|policy| policy.contains(word));
+        let limited = |key| values.get(key).is_some_and(|limit: &String| !limit.starts_with('-'));
+        Self {
+            compacts: policy("compact"),
+            expires: policy("delete") && (limited("retention.ms") || limited("retention.bytes")),
+            max_message_bytes: values.get("max.message.bytes").and_then(|bytes| bytes.parse().ok()),
+        }
+    }
+}
+
 impl Cluster {
     /// Contacts nobody yet.
     pub fn new(connection: Connection) -> Result<Self> {
         let mut config = connection.config(&[]);
         // The committed end hides the newest checkpoint behind any open transaction.
         config.set("isolation.level", "read_uncommitted");
-        Ok(Self { client: Consumer::new(&config).map_err(cannot_create)?, connection })
+        Ok(Self { client: connection.consumer(&config)?, connection })
     }
 
     pub fn connection(&self) -> &Connection {
@@ -47,7 +60,7 @@ impl Cluster {
 
     pub(crate) fn explain(&self, doing: &str, fault: impl Into<Fault>) -> Error {
         self.tend();
-        fault.into().explain(doing, &self.connection.brokers, self.client.diagnosis())
+        self.connection.explain(doing, fault.into(), self.client.diagnosis())
     }
 
     /// `None` if there is no such topic.
@@ -59,6 +72,7 @@ impl Cluster {
     /// such topic, since one that has just started may not.
     #[doc(hidden)]
     pub fn topic_identity(&self, topic: &str) -> Result<Option<TopicIdentity>> {
+        self.connection.await_login()?;
         let ask = || {
             let leaders = self.client.leaders(topic, TIMEOUT)?;
             admin::topic_identity(&self.client, topic, informant(&leaders), TIMEOUT)
@@ -72,6 +86,7 @@ impl Cluster {
 
     /// Of each partition; negative where it has none.
     fn leaders(&self, topic: &str) -> Result<Option<Vec<i32>>> {
+        self.connection.await_login()?;
         match self.client.leaders(topic, TIMEOUT) {
             Ok(leaders) => Ok(Some(leaders)),
             Err(fault) if fault.code == Code::UnknownTopicOrPartition => Ok(None),
@@ -82,11 +97,18 @@ impl Cluster {
     /// Creates a topic unless it is there, and gives its partition count. It looks first, since a user who may
     /// not create topics is refused even one that exists.
     pub fn ensure_topic(&self, topic: &str, partitions: Option<i32>, settings: &[(&str, &str)]) -> Result<i32> {
+        self.ensure(&NewTopic { settings: owned_settings(settings), ..NewTopic::new(topic, partitions) })
+    }
+
+    /// [`ensure_topic`](Self::ensure_topic), with all that can be asked of a new topic.
+    #[doc(hidden)]
+    pub fn ensure(&self, new: &NewTopic) -> Result<i32> {
+        let topic = &new.name;
         if let Some(count) = self.partitions(topic)? {
             return Ok(count);
         }
         let doing = format!("create the topic {topic}");
-        match admin::create_topic(&self.client, topic, partitions, settings, admin::Mode::Create, TIMEOUT) {
+        match self.create(new, admin::Mode::Create) {
             Err(fault) if fault.code != Code::TopicAlreadyExists => return Err(self.explain(&doing, fault)),
             _ => {}
         }
@@ -100,10 +122,29 @@ impl Cluster {
         }
     }
 
+    /// Hosted services refuse settings that they manage themselves, or values below their own least.
+    pub(crate) fn create(&self, topic: &NewTopic, mode: admin::Mode) -> Result<(), Fault> {
+        let mut all = topic.preferred.clone();
+        all.extend(topic.settings.clone());
+        let refusal = match admin::create_topic(&self.client, topic, &all, mode, TIMEOUT) {
+            Err(fault) if REFUSED_SETTINGS.contains(&fault.code) && all != topic.settings => fault,
+            outcome => return outcome,
+        };
+        admin::create_topic(&self.client, topic, &topic.settings, mode, TIMEOUT)?;
+        all.retain(|key, _| !topic.settings.contains_key(key));
+        let left_out = all.into_keys().collect::<Vec<_>>().join(" and ");
+        tracing::info!(
+            "the topic {} goes without {left_out}, which the brokers refuse: {}",
+            topic.name,
+            refusal.reason
+        );
+        Ok(())
+    }
+
     /// `None`, with a warning, where the brokers will not tell.
     pub fn settings(&self, topic: &str) -> Result<Option<TopicSettings>> {
         let leader = informant(&self.leaders(topic)?.unwrap_or_default());
-        let values: HashMap<_, _> = match settle(|| admin::describe_topic(&self.client, topic, leader, TIMEOUT)) {
+        let values = match settle(|| admin::describe_topic(&self.client, topic, leader, TIMEOUT)) {
             Ok(values) => values,
             Err(fault) if fault.is_refusal() || fault.code == Code::UnsupportedFeature => {
                 tracing::warn!(
@@ -114,13 +155,7 @@ impl Cluster {
             }
             Err(fault) => return Err(self.explain(&format!("read the settings of the topic {topic}"), fault)),
         };
-        let policy = |word| values.get("cleanup.policy").is_some_and(|policy| policy.contains(word));
-        let limited = |key| values.get(key).is_some_and(|limit: &String| !limit.starts_with('-'));
-        Ok(Some(TopicSettings {
-            compacts: policy("compact"),
-            expires: policy("delete") && (limited("retention.ms") || limited("retention.bytes")),
-            max_message_bytes: values.get("max.message.bytes").and_then(|bytes| bytes.parse().ok()),
-        }))
+        Ok(Some(TopicSettings::of(&values)))
     }
 
     /// A partition's first offset and its true end, open transactions included.

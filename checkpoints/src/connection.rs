@@ -1,14 +1,23 @@
 //! How to reach the brokers, with the options that could undo the guarantee kept out.
 
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
-use rdkafka::types::RDKafkaErrorCode;
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::types::RDKafkaErrorCode as Code;
 
-use crate::{Error, Result};
+use crate::login::Login;
+use crate::native::{Consumer, Fault, Producer};
+use crate::{Error, Result, TokenSource};
+
+/// How long a token is waited for.
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the brokers must refuse a new client for their refusal to count.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Under each of librdkafka's names for them.
 const RESERVED: [&str; 16] = [
@@ -36,8 +45,10 @@ const ALIASES: [(&str, &str); 2] = [("compression.codec", "compression.type"), (
 /// Has no `Debug`, since options hold passwords.
 #[derive(Clone)]
 pub struct Connection {
-    pub(crate) brokers: String,
+    brokers: String,
     options: BTreeMap<String, String>,
+    /// A caller's panic cannot leave it half changed.
+    login: Option<Arc<AssertUnwindSafe<Login>>>,
 }
 
 impl Connection {
@@ -65,7 +76,13 @@ impl Connection {
         if brokers.trim().is_empty() {
             return Err(Error::Config("the list of brokers is empty. Give HOST:PORT".into()));
         }
-        Ok(Self { brokers: brokers.into(), options: checked })
+        Ok(Self { brokers: brokers.into(), options: checked, login: None })
+    }
+
+    /// Every client logs in by OAUTHBEARER with the source's tokens. The first is fetched now, in the background.
+    #[doc(hidden)]
+    pub fn with_tokens(self, source: impl TokenSource) -> Result<Self> {
+        Ok(Self { login: Some(Arc::new(AssertUnwindSafe(Login::start(source)?))), ..self })
     }
 
     pub fn option(&self, key: &str) -> Option<&str> {
@@ -105,27 +122,69 @@ impl Connection {
         config.set("enable.auto.commit", "false").set("auto.offset.reset", "earliest");
         config
     }
+
+    pub(crate) fn consumer(&self, config: &ClientConfig) -> Result<Consumer> {
+        let mut consumer = Consumer::new(config).map_err(cannot_create)?;
+        if let Some(login) = &self.login {
+            consumer.enrol(login.bearers());
+        }
+        Ok(consumer)
+    }
+
+    pub(crate) fn producer(&self, config: ClientConfig, batch_bytes: usize) -> Result<Producer> {
+        let mut producer = Producer::new(config, batch_bytes).map_err(cannot_create)?;
+        if let Some(login) = &self.login {
+            producer.enrol(login.bearers());
+        }
+        Ok(producer)
+    }
+
+    /// Fails at once, and not by a time-out, if the first token cannot be had.
+    pub(crate) fn await_login(&self) -> Result<()> {
+        self.login.as_ref().map_or(Ok(()), |login| login.await_first(TOKEN_TIMEOUT))
+    }
+
+    /// Fails once the last token has expired and the next is refused. Brokers may let open connections go on.
+    pub(crate) fn check_login(&self) -> Result<()> {
+        match self.lapse() {
+            None | Some(Error::Unavailable(_)) => Ok(()),
+            Some(refusal) => Err(refusal),
+        }
+    }
+
+    fn lapse(&self) -> Option<Error> {
+        self.login.as_ref()?.lapse()
+    }
+
+    /// A failed login shows only as a time-out, so it is looked for behind each. `diagnosis` is the client's.
+    pub(crate) fn explain(&self, doing: &str, fault: Fault, diagnosis: Option<Fault>) -> Error {
+        let has_failed_login = diagnosis.iter().chain([&fault]).any(|fault| fault.code == Code::Authentication);
+        match fault.explain(doing, &self.brokers, diagnosis) {
+            error @ Error::Unavailable(_) if has_failed_login => self.try_login().err().unwrap_or(error),
+            error @ Error::Unavailable(_) => self.lapse().unwrap_or(error),
+            error => error,
+        }
+    }
+
+    /// One failed login may be long past, or owed to an old token. So a new client tries, with a new token.
+    fn try_login(&self) -> Result<()> {
+        if let Some(login) = &self.login {
+            login.renew_now(TOKEN_TIMEOUT)?;
+        }
+        let client = self.consumer(&self.config(&[]))?;
+        if client.broker_count(REFUSAL_TIMEOUT).is_ok() {
+            return Ok(());
+        }
+        while client.poll(Duration::ZERO).is_some() {}
+        match client.diagnosis() {
+            Some(Fault { code: Code::Authentication, reason }) => Err(Error::Refused(format!(
+                "the brokers refuse the login: {reason}. Check the credentials, and the option sasl.mechanism"
+            ))),
+            _ => Ok(()),
+        }
+    }
 }
 
 pub(crate) fn cannot_create(error: impl std::fmt::Display) -> Error {
     Error::Config(format!("cannot set up a Kafka client: {error}"))
 }
-
-/// Keeps the latest connection error, since the call that it fails says only that it timed out.
-#[derive(Default)]
-pub(crate) struct Diagnosis(Mutex<Option<String>>);
-
-impl Diagnosis {
-    pub fn note(&self, code: RDKafkaErrorCode, reason: &str) {
-        tracing::debug!("librdkafka: {reason}");
-        if code != RDKafkaErrorCode::AllBrokersDown {
-            *self.0.lock() = Some(reason.into());
-        }
-    }
-
-    pub fn take(&self) -> Option<String> {
-        self.0.lock().take()
-    }
-}
-
-impl ClientContext for Diagnosis {}

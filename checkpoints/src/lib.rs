@@ -8,6 +8,8 @@
 #[cfg(feature = "kafka")]
 mod answers;
 #[cfg(feature = "kafka")]
+mod client_id;
+#[cfg(feature = "kafka")]
 mod cluster;
 #[cfg(feature = "kafka")]
 mod connection;
@@ -16,15 +18,21 @@ mod error;
 #[doc(hidden)]
 pub mod full;
 #[cfg(feature = "kafka")]
+mod login;
+#[cfg(feature = "kafka")]
 mod membership;
 #[cfg(feature = "kafka")]
 mod messages;
 #[cfg(feature = "kafka")]
 mod native;
 #[cfg(feature = "kafka")]
+mod new_topic;
+#[cfg(feature = "kafka")]
 mod notice;
 #[cfg(feature = "kafka")]
 mod open;
+#[cfg(feature = "kafka")]
+mod outlook;
 mod record;
 #[cfg(feature = "kafka")]
 mod replay;
@@ -48,11 +56,23 @@ pub use cluster::{Cluster, TopicSettings};
 pub use connection::Connection;
 pub use error::{Error, Result};
 #[cfg(feature = "kafka")]
+#[doc(hidden)]
+pub use login::TokenSource;
+#[cfg(feature = "kafka")]
 pub use membership::{Lease, Membership};
 #[cfg(feature = "kafka")]
 pub use messages::{Messages, partition_for};
 #[cfg(feature = "kafka")]
+#[doc(hidden)]
+pub use native::BearerToken;
+#[cfg(feature = "kafka")]
+#[doc(hidden)]
+pub use new_topic::NewTopic;
+#[cfg(feature = "kafka")]
 pub use notice::Notice;
+#[cfg(feature = "kafka")]
+#[doc(hidden)]
+pub use outlook::Outlook;
 pub use record::{Checkpoint, Column, Position, Settings, Source, Unfinished};
 #[cfg(feature = "kafka")]
 pub use store::{Checkpoints, Store};

@@ -12,7 +12,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use crate::connection::{INSTANCE_ID, cannot_create};
 use crate::native::{Consumer, Fault, Polled, Rebalance};
 use crate::stored::Header;
-use crate::{Error, Notice, Result, Store, Writer, notice};
+use crate::{Connection, Error, Notice, Result, Store, Writer, client_id, notice};
 
 const SESSION: &str = "session.timeout.ms";
 const DEFAULT_SESSION: Duration = Duration::from_secs(10);
@@ -25,7 +25,7 @@ pub struct Membership {
     slots: Slots,
     topic: Arc<str>,
     group: String,
-    brokers: String,
+    connection: Connection,
 }
 
 type Slots = Arc<Mutex<Share>>;
@@ -74,8 +74,8 @@ impl Assignment {
     }
 }
 
-fn subscribe(config: &ClientConfig, topic: &str, slots: &Slots) -> Result<Arc<Consumer>> {
-    let mut consumer = Consumer::new(config).map_err(cannot_create)?;
+fn subscribe(connection: &Connection, config: &ClientConfig, topic: &str, slots: &Slots) -> Result<Arc<Consumer>> {
+    let mut consumer = connection.consumer(config)?;
     let slots = slots.clone();
     let on_rebalance = move |rebalance| slots.lock().rebalance(rebalance);
     consumer.subscribe(topic, on_rebalance).map_err(|fault| cannot_create(fault.reason))?;
@@ -83,26 +83,26 @@ fn subscribe(config: &ClientConfig, topic: &str, slots: &Slots) -> Result<Arc<Co
 }
 
 impl Membership {
-    /// `label`, which has no `-`, ends the client id, where the other members can see it.
+    /// `label`, which has no `-`, goes into the client id, where the other members can see it.
     pub fn join(store: &Store, label: &str) -> Result<Self> {
         let connection = &store.cluster().connection;
         let session = Self::session(store).as_millis().to_string();
         let mut config =
             connection.consumer_config(&store.pipeline, &[(SESSION, &session), ("heartbeat.interval.ms", "1000")]);
         config.set("group.protocol", "classic").set("partition.assignment.strategy", "cooperative-sticky");
-        config.set("client.id", format!("{}-{label}", connection.option("client.id").unwrap_or("laketail")));
+        config.set("client.id", client_id::labelled(connection.option("client.id"), label));
         if let Some(instance) = connection.option(INSTANCE_ID) {
             config.set(INSTANCE_ID, instance);
         }
         let slots = Slots::default();
-        let consumer = Mutex::new((subscribe(&config, &store.topic, &slots)?, None));
+        let consumer = Mutex::new((subscribe(connection, &config, &store.topic, &slots)?, None));
         Ok(Self {
             config,
             consumer,
             slots,
             topic: store.topic.clone(),
             group: store.pipeline.clone(),
-            brokers: connection.brokers.clone(),
+            connection: connection.clone(),
         })
     }
 
@@ -122,7 +122,7 @@ impl Membership {
             share.is_agreed = false;
             share.assignments.values_mut().for_each(|assignment| assignment.change(false));
         }
-        let next = (subscribe(&self.config, &self.topic, &self.slots)?, Some(Instant::now()));
+        let next = (subscribe(&self.connection, &self.config, &self.topic, &self.slots)?, Some(Instant::now()));
         let failed = std::mem::replace(&mut *self.consumer.lock(), next);
         drop(failed);
         Err(Error::Unavailable(cause))
@@ -136,6 +136,7 @@ impl Membership {
 
     /// Serves the group for up to `timeout`. Call it all the time, from a thread that does no table work.
     pub fn poll(&self, timeout: Duration) -> Result<()> {
+        self.connection.check_login()?;
         let consumer = self.consumer();
         match consumer.poll(timeout) {
             None | Some(Ok(Polled::End { .. })) => Ok(()),
@@ -155,7 +156,7 @@ impl Membership {
 
     fn explain(&self, doing: &str, fault: Fault) -> Error {
         let diagnosis = self.consumer().diagnosis();
-        fault.explain(&format!("{doing} the group {}", self.group), &self.brokers, diagnosis)
+        self.connection.explain(&format!("{doing} the group {}", self.group), fault, diagnosis)
     }
 
     /// `None` while the slot is not this worker's.

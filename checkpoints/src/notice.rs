@@ -8,8 +8,6 @@ use rdkafka::TopicPartitionList;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::TIMEOUT;
-use crate::connection::cannot_create;
-use crate::native::Consumer;
 use crate::{Checkpoint, Result, Store};
 
 /// The brokers' default for `offset.metadata.max.bytes`.
@@ -61,7 +59,7 @@ impl Store {
     pub fn notices(&self) -> Result<Vec<Notice>> {
         let cluster = self.cluster();
         let config = cluster.connection.consumer_config(&self.pipeline, &[]);
-        let consumer = Consumer::new(&config).map_err(cannot_create)?;
+        let consumer = cluster.connection.consumer(&config)?;
         let mut slots = TopicPartitionList::new();
         slots.add_partition_range(&self.topic, 0, self.slots - 1);
         consumer

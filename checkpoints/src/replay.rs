@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use rdkafka::types::RDKafkaErrorCode as Code;
 
 use crate::cluster::TIMEOUT;
-use crate::connection::cannot_create;
 use crate::native::{Consumer, Fault, Polled};
 use crate::{Cluster, Error, Record, Result};
 
@@ -49,7 +48,7 @@ impl<'a> Replay<'a> {
         config.set("enable.partition.eof", "true");
         // For a consumer it limits only requests, but librdkafka wants it no larger than a fetch.
         config.set("message.max.bytes", FETCH_BYTES);
-        Ok(Self { cluster, consumer: Consumer::new(&config).map_err(cannot_create)?, topic })
+        Ok(Self { cluster, consumer: cluster.connection.consumer(&config)?, topic })
     }
 
     fn explain(&self, fault: impl Into<Fault>) -> Error {

@@ -3,9 +3,9 @@
 use rdkafka::types::RDKafkaErrorCode as Code;
 
 use crate::cluster::TIMEOUT;
-use crate::connection::cannot_create;
-use crate::native::{Fault, Producer, admin};
-use crate::{Cluster, Error, Result, Right, Sizes, Store};
+use crate::native::{Fault, admin};
+use crate::writer::no_transactions;
+use crate::{Cluster, Error, NewTopic, Result, Right, Sizes, Store};
 
 /// In milliseconds, and far above what brokers allow.
 const IMPOSSIBLE_TIMEOUT: &str = "2000000000";
@@ -18,17 +18,25 @@ fn lacks(rights: &[Right], resource: &str) -> Error {
 impl Cluster {
     /// How many brokers the cluster has.
     pub fn size(&self) -> Result<usize> {
+        self.connection.await_login()?;
         self.client.broker_count(TIMEOUT).map_err(|fault| self.explain("reach the brokers", fault))
     }
 
     /// Says whether the topic is there. If not, all that can be known is that it could be created.
     pub fn try_topic(&self, topic: &str, partitions: Option<i32>, needed: &[Right]) -> Result<bool> {
-        let (client, resource) = (&self.client, format!("the topic {topic}"));
-        match admin::topic_rights(client, topic, TIMEOUT) {
+        self.try_using(&NewTopic::new(topic, partitions), needed)
+    }
+
+    /// [`try_topic`](Self::try_topic), with what [`ensure`](Self::ensure) would ask for.
+    #[doc(hidden)]
+    pub fn try_using(&self, topic: &NewTopic, needed: &[Right]) -> Result<bool> {
+        self.connection.await_login()?;
+        let resource = format!("the topic {}", topic.name);
+        match admin::topic_rights(&self.client, &topic.name, TIMEOUT) {
             Err(fault) if fault.code == Code::UnknownTopicOrPartition => {}
             granted => return self.require(needed, granted, &resource).map(|()| true),
         }
-        match admin::create_topic(client, topic, partitions, &[], admin::Mode::ValidateOnly, TIMEOUT) {
+        match self.create(topic, admin::Mode::ValidateOnly) {
             Ok(()) => Ok(false),
             Err(fault) if fault.is_refusal() => Err(Error::Refused(format!(
                 "{resource} is not there, and this user may not create it. Create it, or grant Create on it"
@@ -67,13 +75,14 @@ impl Store {
         let mut config = connection.config(&[("socket.timeout.ms", "60000")]);
         config.set("transactional.id", format!("{}.check", self.pipeline));
         config.set("transaction.timeout.ms", IMPOSSIBLE_TIMEOUT);
-        let mut producer = Producer::new(config, Sizes::default().batch_bytes).map_err(cannot_create)?;
+        let mut producer = connection.producer(config, Sizes::default().batch_bytes)?;
         match producer.init(TIMEOUT) {
             Err(fault) if fault.is_refusal() => {
                 Err(lacks(&[Right::Write], &format!("the transactional ids prefixed \"{}.\"", self.pipeline)))
             }
+            Err(fault) if fault.is_unsupported() => Err(no_transactions(&fault)),
             Err(fault) if fault.code != Code::InvalidTransactionTimeout => {
-                Err(fault.explain("reach a transaction coordinator", &connection.brokers, producer.diagnosis()))
+                Err(connection.explain("reach a transaction coordinator", fault, producer.diagnosis()))
             }
             _ => Ok(()),
         }

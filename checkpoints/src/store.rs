@@ -6,12 +6,13 @@ use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
+use crate::new_topic::owned_settings;
 use crate::replay::{Reach, Replay};
-use crate::{Checkpoint, Cluster, Error, Member, Record, Result, full, partition_for};
+use crate::{Checkpoint, Cluster, Error, Member, NewTopic, Record, Result, full, partition_for};
 
+const REQUIRED_SETTINGS: [(&str, &str); 1] = [("cleanup.policy", "compact")];
 /// The active segment is never compacted, so it is rolled often or start-up would slow down.
-const TOPIC_SETTINGS: [(&str, &str); 3] =
-    [("cleanup.policy", "compact"), ("segment.ms", "600000"), ("segment.bytes", "16777216")];
+const PREFERRED_SETTINGS: [(&str, &str); 2] = [("segment.ms", "600000"), ("segment.bytes", "16777216")];
 
 /// A slot's checkpoints, by table. One that cannot be understood stops only its own table.
 pub type Checkpoints = HashMap<String, Result<Checkpoint>>;
@@ -58,7 +59,23 @@ impl Store {
 
     /// Creates the checkpoint topic if it is missing, and refuses one that could lose checkpoints.
     pub fn prepare(&self) -> Result<()> {
-        self.check_slots(self.cluster.ensure_topic(&self.topic, Some(self.slots), &TOPIC_SETTINGS)?)?;
+        self.prepare_as(&self.new_topic())
+    }
+
+    /// The checkpoint topic, as [`prepare`](Self::prepare) creates it.
+    #[doc(hidden)]
+    pub fn new_topic(&self) -> NewTopic {
+        NewTopic {
+            settings: owned_settings(&REQUIRED_SETTINGS),
+            preferred: owned_settings(&PREFERRED_SETTINGS),
+            ..NewTopic::new(&self.topic, Some(self.slots))
+        }
+    }
+
+    /// [`prepare`](Self::prepare), with a [`new_topic`](Self::new_topic) that has further settings.
+    #[doc(hidden)]
+    pub fn prepare_as(&self, topic: &NewTopic) -> Result<()> {
+        self.check_slots(self.cluster.ensure(topic)?)?;
         self.check_retention()
     }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
 use crate::cluster::TIMEOUT;
-use crate::connection::cannot_create;
 use crate::native::{Fault, Producer};
-use crate::{Checkpoint, Error, Messages, Result, Store, full};
+use crate::{Checkpoint, Connection, Error, Messages, Result, Store, full};
 
 const MESSAGE_LIMIT: &str = "message.max.bytes";
+const COMPRESSION: &str = "compression.type";
+const DEFAULT_COMPRESSION: &str = "lz4";
 /// More than the framing of one message in its batch.
 const FRAMING_BYTES: usize = 1024;
 
@@ -41,7 +42,7 @@ impl Sizes {
 /// The one writer of a slot.
 pub struct Writer {
     producer: Producer,
-    brokers: String,
+    connection: Connection,
     topic: Arc<str>,
     slots: i32,
     slot: i32,
@@ -54,7 +55,7 @@ impl Writer {
     pub(crate) fn init(store: &Store, slot: i32, sizes: Sizes) -> Result<Self> {
         let connection = &store.cluster().connection;
         let mut config = connection.config(&[
-            ("compression.type", "lz4"),
+            (COMPRESSION, DEFAULT_COMPRESSION),
             ("transaction.timeout.ms", "60000"),
             // What is sent at once is bounded by the memory budget already.
             ("queue.buffering.max.messages", "0"),
@@ -64,8 +65,8 @@ impl Writer {
         config.set("transactional.id", format!("{}.{slot}", store.pipeline)).set("delivery.report.only.error", "true");
 
         let mut writer = Self {
-            producer: Producer::new(config, sizes.batch_bytes.min(asked).max(1)).map_err(cannot_create)?,
-            brokers: connection.brokers.clone(),
+            producer: connection.producer(config, sizes.batch_bytes.min(asked).max(1))?,
+            connection: connection.clone(),
             topic: store.topic.clone(),
             slots: store.slots,
             slot,
@@ -73,8 +74,11 @@ impl Writer {
             opened_at: 0,
         };
         let doing = format!("take the transactional id {}.{slot}", store.pipeline);
-        writer.producer.init(TIMEOUT).map_err(|fault| writer.explain(&doing, fault))?;
-        Ok(writer)
+        match writer.producer.init(TIMEOUT) {
+            Ok(()) => Ok(writer),
+            Err(fault) if fault.is_unsupported() => Err(no_transactions(&fault)),
+            Err(fault) => Err(writer.explain(&doing, fault)),
+        }
     }
 
     /// Takes in the producer's waiting errors, which would otherwise pile up while it is idle.
@@ -133,11 +137,29 @@ impl Writer {
     }
 
     fn explain(&self, doing: &str, fault: Fault) -> Error {
+        let compression = self.connection.option(COMPRESSION).unwrap_or(DEFAULT_COMPRESSION);
         match fault.code {
             Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
                 Error::TooLarge { bytes: self.producer.largest_refused() }
             }
-            _ => fault.explain(doing, &self.brokers, self.producer.diagnosis()),
+            // Some brokers give the second code both for a compression and for transactions.
+            Code::UnsupportedCompressionType | Code::UnsupportedForMessageFormat if compression != "none" => {
+                Error::Refused(format!(
+                    "cannot {doing}: the brokers do not take batches with {compression} compression ({}). Set the \
+                     Kafka option {COMPRESSION} to one that they take, such as gzip or none",
+                    fault.reason
+                ))
+            }
+            _ if fault.is_unsupported() => no_transactions(&fault),
+            _ => self.connection.explain(doing, fault, self.producer.diagnosis()),
         }
     }
+}
+
+pub(crate) fn no_transactions(fault: &Fault) -> Error {
+    Error::Refused(format!(
+        "the brokers have no transactions, which exactly-once delivery needs ({}). Turn them on, or use a tier of the \
+         service that has them",
+        fault.reason
+    ))
 }

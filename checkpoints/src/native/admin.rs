@@ -1,7 +1,7 @@
 //! Blocking admin requests on an existing client. `rdkafka`'s admin client needs a connection and a thread of
 //! its own, hides a resource's own error, and cannot describe one group.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use super::codes::{rd_kafka_ConfigResource_error, rd_kafka_event_error, rd_kafka_topic_result_error};
 use super::ffi::{Owned, c_string, millis, owned, partitions_in};
 use super::{Consumer, Fault};
-use crate::{Member, Right, TopicIdentity};
+use crate::{Member, NewTopic, Right, TopicIdentity};
 
 /// The most that librdkafka allows. It aborts the process if it finds a group's coordinator after the request
 /// for it has timed out, so that request is left to linger and only the wait for it is limited.
@@ -84,18 +84,19 @@ pub(crate) enum Mode {
     ValidateOnly,
 }
 
-/// With the brokers' own replication factor, and their own partition count if none is given.
+/// `settings` take the place of the topic's own.
 pub(crate) fn create_topic(
     client: &Consumer,
-    name: &str,
-    partitions: Option<i32>,
-    settings: &[(&str, &str)],
+    topic: &NewTopic,
+    settings: &BTreeMap<String, String>,
     mode: Mode,
     timeout: Duration,
 ) -> Result<(), Fault> {
+    let partitions = topic.partitions.unwrap_or(-1);
+    let replicas = topic.replication_factor.unwrap_or(-1);
     // SAFETY: librdkafka copies the strings and the topic. The results belong to `event`, which outlives them.
     unsafe {
-        let topic = rd_kafka_NewTopic_new(c_string(name)?.as_ptr(), partitions.unwrap_or(-1), -1, null_mut(), 0);
+        let topic = rd_kafka_NewTopic_new(c_string(&topic.name)?.as_ptr(), partitions, replicas, null_mut(), 0);
         let mut topic = Owned::new(topic, rd_kafka_NewTopic_destroy).ok_or(Code::InvalidPartitions)?;
         for (key, value) in settings {
             rd_kafka_NewTopic_set_config(topic.0, c_string(key)?.as_ptr(), c_string(value)?.as_ptr());
@@ -117,10 +118,24 @@ pub(crate) fn describe_topic(
     broker: Option<i32>,
     timeout: Duration,
 ) -> Result<HashMap<String, String>, Fault> {
+    describe(client, rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, name, broker, timeout)
+}
+
+pub(crate) fn describe_broker(client: &Consumer, id: i32, timeout: Duration) -> Result<HashMap<String, String>, Fault> {
+    describe(client, rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_BROKER, &id.to_string(), None, timeout)
+}
+
+/// A setting that has no value is empty.
+fn describe(
+    client: &Consumer,
+    kind: rd_kafka_ResourceType_t,
+    name: &str,
+    broker: Option<i32>,
+    timeout: Duration,
+) -> Result<HashMap<String, String>, Fault> {
     // SAFETY: librdkafka copies the name and the resource. The results belong to `event`, which outlives them.
     unsafe {
-        let resource =
-            rd_kafka_ConfigResource_new(rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, c_string(name)?.as_ptr());
+        let resource = rd_kafka_ConfigResource_new(kind, c_string(name)?.as_ptr());
         let mut resource = Owned::new(resource, rd_kafka_ConfigResource_destroy).ok_or(Code::InvalidTopic)?;
         let event = request(client, broker, (timeout, 2 * timeout), |handle, options, queue| {
             rd_kafka_DescribeConfigs(handle, &mut resource.0, 1, options, queue)

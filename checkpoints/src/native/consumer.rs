@@ -4,6 +4,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::bindings::*;
@@ -13,13 +14,14 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::Fault;
+use super::bearers::{Bearers, Enrolment};
 use super::codes::{
     code_in, rd_kafka_commit, rd_kafka_committed, rd_kafka_event_error, rd_kafka_fatal_error, rd_kafka_metadata,
     rd_kafka_query_watermark_offsets,
 };
+use super::diagnosis::Diagnosis;
 use super::ffi::{Owned, c_string, millis, owned, partitions_in};
 use crate::Record;
-use crate::connection::Diagnosis;
 
 /// A change to this member's partitions. It is reported before it takes effect.
 pub(crate) enum Rebalance {
@@ -63,8 +65,16 @@ impl Fetched<'_> {
     }
 }
 
-/// The fields drop in this order, so the queue is gone before its client.
+/// The cluster's brokers, and how many of them hold one topic.
+pub(crate) struct Layout {
+    pub brokers: Vec<i32>,
+    /// `None` if the topic has no partition.
+    pub fewest_replicas: Option<i32>,
+}
+
+/// The fields drop in this order, so the enrolment and the queue are gone before their client.
 pub(crate) struct Consumer {
+    enrolment: Option<Enrolment>,
     queue: Owned<rd_kafka_queue_t>,
     client: Client<Diagnosis>,
     on_rebalance: Box<dyn Fn(Rebalance) + Send + Sync>,
@@ -91,7 +101,13 @@ impl Consumer {
                 Owned(rd_kafka_queue_get_main(handle), rd_kafka_queue_destroy)
             }
         };
-        Ok(Self { queue, client, on_rebalance: Box::new(|_| {}) })
+        Ok(Self { enrolment: None, queue, client, on_rebalance: Box::new(|_| {}) })
+    }
+
+    /// It logs in with their token from now on.
+    pub fn enrol(&mut self, bearers: &Arc<Bearers>) {
+        // SAFETY: the enrolment is dropped before the client.
+        self.enrolment = Some(unsafe { bearers.enrol(self.handle()) });
     }
 
     pub(super) fn handle(&self) -> *mut rd_kafka_t {
@@ -99,7 +115,7 @@ impl Consumer {
     }
 
     /// The latest connection error, once.
-    pub fn diagnosis(&self) -> Option<String> {
+    pub fn diagnosis(&self) -> Option<Fault> {
         self.client.context().take()
     }
 
@@ -141,6 +157,17 @@ impl Consumer {
 
     pub fn broker_count(&self, timeout: Duration) -> Result<usize, Fault> {
         self.with_metadata(None, timeout, |metadata| Ok(metadata.broker_cnt as usize))
+    }
+
+    pub fn layout(&self, topic: &str, timeout: Duration) -> Result<Layout, Fault> {
+        // SAFETY: each list has as many items as its count says.
+        self.with_metadata(Some(topic), timeout, |metadata| unsafe {
+            let brokers = (0..metadata.broker_cnt as usize).map(|at| (*metadata.brokers.add(at)).id).collect();
+            let topic = metadata.topics;
+            let partitions = if metadata.topic_cnt < 1 { 0 } else { (*topic).partition_cnt as usize };
+            let fewest_replicas = (0..partitions).map(|at| (*(*topic).partitions.add(at)).replica_cnt).min();
+            Ok(Layout { brokers, fewest_replicas })
+        })
     }
 
     /// Of each partition; negative where it has none.

@@ -68,8 +68,14 @@ impl Fault {
         )
     }
 
+    /// Whether the brokers lack what was asked for.
+    pub fn is_unsupported(&self) -> bool {
+        use Code::*;
+        matches!(self.code, UnsupportedFeature | UnsupportedVersion | UnsupportedForMessageFormat)
+    }
+
     /// Most faults pass once the slot is opened again, an expired transactional id among them.
-    pub fn explain(self, doing: &str, brokers: &str, diagnosis: Option<String>) -> Error {
+    pub fn explain(self, doing: &str, brokers: &str, diagnosis: Option<Self>) -> Error {
         use Code::*;
         let cause = format!("cannot {doing}: {}", self.reason);
         match self.code {
@@ -81,13 +87,14 @@ impl Fault {
             | InvalidConfig
             | InvalidTimestamp
             | UnsupportedCompressionType
+            | UnsupportedForMessageFormat
             | UnsupportedFeature
             | UnsupportedVersion => Error::Refused(format!("{cause}. Check the topic's and the brokers' settings")),
             InvalidTopic | InvalidTransactionTimeout | InvalidSessionTimeout => Error::Config(cause),
             Fenced | ProducerFenced | InvalidProducerEpoch | TransactionCoordinatorFenced => Error::Fenced(cause),
             _ => Error::Unavailable(format!(
                 "cannot {doing} at {brokers}: {}",
-                diagnosis.map_or(self.reason.clone(), |diagnosis| format!("{}; {diagnosis}", self.reason))
+                diagnosis.map_or(self.reason.clone(), |diagnosis| format!("{}; {}", self.reason, diagnosis.reason))
             )),
         }
     }

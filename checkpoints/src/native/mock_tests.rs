@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use rdkafka::ClientConfig;
 use rdkafka::bindings::*;
-use rdkafka::types::RDKafkaApiKey as Api;
+use rdkafka::types::{RDKafkaApiKey as Api, RDKafkaErrorCode as Code};
 
 use super::Consumer;
 use super::ffi::owned;
@@ -145,4 +145,27 @@ fn topics_of_one_name_have_different_identities() {
     assert!(first.id.is_some());
     assert_ne!(first.id, identity("orders").unwrap().id);
     assert_eq!(identity("missing"), None);
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(outcome: Result<T, Error>, words: &str) {
+    assert!(matches!(&outcome, Err(Error::Refused(message)) if message.contains(words)), "{outcome:?}");
+}
+
+#[test]
+fn brokers_with_no_transactions_are_refused_as_such() {
+    let mock = Mock::new();
+    // SAFETY: the cluster is live.
+    unsafe { rd_kafka_mock_set_apiversion(mock.raw(), Api::InitProducerId.into(), -1, -1) };
+    assert_refused(commit(&mock.store(), 1, Vec::new()), "the brokers have no transactions");
+    assert_refused(mock.store().try_transactions(), "the brokers have no transactions");
+}
+
+#[test]
+fn a_refused_compression_is_named() {
+    for code in [Code::UnsupportedCompressionType, Code::UnsupportedForMessageFormat] {
+        let mock = Mock::new();
+        mock.answer(Api::Produce, &[code as c_int]);
+        assert_refused(commit(&mock.store(), 1, Vec::new()), "do not take batches with lz4 compression");
+    }
 }

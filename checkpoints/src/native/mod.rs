@@ -3,8 +3,10 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod admin;
+mod bearers;
 mod codes;
 mod consumer;
+mod diagnosis;
 mod fault;
 mod ffi;
 mod flush;
@@ -16,6 +18,8 @@ use std::ptr::null_mut;
 
 use rdkafka::bindings::rd_kafka_msg_partitioner_murmur2;
 
+pub use bearers::BearerToken;
+pub(crate) use bearers::Bearers;
 pub(crate) use consumer::{Consumer, Polled, Rebalance};
 pub(crate) use fault::Fault;
 pub(crate) use producer::Producer;

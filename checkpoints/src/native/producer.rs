@@ -15,11 +15,12 @@ use rdkafka::config::NativeClientConfig;
 use rdkafka::types::{RDKafkaErrorCode as Code, RDKafkaRespErr};
 
 use super::Fault;
+use super::bearers::{Bearers, Enrolment};
 use super::codes::code_in;
+use super::diagnosis::Diagnosis;
 use super::ffi::{Owned, c_string, millis, owned};
 use super::flush::{Backlog, Schedule, Size, Wait};
 use crate::Messages;
-use crate::connection::Diagnosis;
 use crate::messages::Span;
 
 const LINGER: &str = "linger.ms";
@@ -74,6 +75,7 @@ fn longest_linger_ms(config: &NativeClientConfig) -> usize {
 
 /// The fields drop in this order, so librdkafka is gone before anything that it points at.
 pub(crate) struct Producer {
+    enrolment: Option<Enrolment>,
     topics: HashMap<Arc<str>, Owned<rd_kafka_topic_t>>,
     handle: Owned<rd_kafka_t>,
     in_flight: Vec<Messages>,
@@ -112,10 +114,24 @@ impl Producer {
             Owned::new(handle, rd_kafka_destroy).ok_or_else(|| owned(cause.as_ptr()))?
         };
         std::mem::forget(config);
-        Ok(Self { topics: HashMap::new(), handle, in_flight: Vec::new(), reports, batch, is_in_transaction: false })
+        Ok(Self {
+            enrolment: None,
+            topics: HashMap::new(),
+            handle,
+            in_flight: Vec::new(),
+            reports,
+            batch,
+            is_in_transaction: false,
+        })
     }
 
-    pub fn diagnosis(&self) -> Option<String> {
+    /// It logs in with their token from now on.
+    pub fn enrol(&mut self, bearers: &Arc<Bearers>) {
+        // SAFETY: the enrolment is dropped before the handle.
+        self.enrolment = Some(unsafe { bearers.enrol(self.handle.0) });
+    }
+
+    pub fn diagnosis(&self) -> Option<Fault> {
         self.reports.diagnosis.take()
     }
 
