@@ -124,15 +124,16 @@ class Lake:
         self.catalog = SqlCatalog("lake", uri=self.uri, warehouse=f"file://{folder}")
         self.catalog.create_namespace(self.namespace)
 
-    def let_readers_pause(self) -> None:
-        """Without WAL mode, a worker that is paused while it reads the catalog keeps every commit out."""
-        with self.catalog.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-
     def create(self, schema: Schema = ORDERS, format_version: int = 2, name: str = "orders") -> RecordedTable:
         properties = {"format-version": str(format_version)}
         table = self.catalog.create_table(f"{self.namespace}.{name}", schema, properties=properties)
         return RecordedTable(table, self.uri)
+
+
+def let_readers_pause(catalog: SqlCatalog) -> None:
+    """Without WAL mode, a worker that is paused while it reads the catalog keeps every commit out."""
+    with catalog.engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
 
 def with_rows(lake: Lake, *names: str) -> list[RecordedTable]:

@@ -1,6 +1,7 @@
 """Runs the binary, to its end or in the background."""
 
 import json
+import os
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -91,6 +92,11 @@ class Worker:
 
     def send(self, what: signal.Signals) -> None:
         self._process.send_signal(what)
+
+    def pause(self) -> None:
+        """Returns once all its threads stand still, which on a busy machine is well after the signal."""
+        self.send(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def status(self) -> int:
         """Waits for it to end by itself."""

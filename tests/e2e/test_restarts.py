@@ -11,6 +11,8 @@ from e2e.events import assert_same_events
 from e2e.lake import RecordedTable, orders
 from e2e.outcome import assert_delivered_once
 from e2e.pipeline import LEAST_MEMORY, Pipeline
+from faults.moments import stop_within_a_step
+from stack.kafka import Kafka
 
 # With the least memory allowed, a load of this size takes many transactions.
 LARGE = 150_000
@@ -58,12 +60,10 @@ def test_a_follower_killed_among_commits_resumes(table: RecordedTable, pipeline:
     ("by", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)], ids=["SIGKILL", "SIGTERM"]
 )
 def test_a_load_stopped_midway_resumes(
-    table: RecordedTable, pipeline: Pipeline, by: signal.Signals, status: int
+    kafka: Kafka, table: RecordedTable, pipeline: Pipeline, by: signal.Signals, status: int
 ) -> None:
     table.append(orders(range(LARGE)))
-    worker = pipeline.follow("--partitions", "3", *LEAST_MEMORY)
-    worker.wait_for("part of the load", lambda: (seen := pipeline.checkpoint_so_far()) and seen.sent)
-    assert worker.stop(by) == status
+    assert stop_within_a_step(kafka, pipeline, by, "--partitions", "3", *LEAST_MEMORY) == status
 
     # End offsets count uncommitted records too, so no commit still in flight can have finished the load.
     assert 0 < pipeline.checkpoint_so_far().sent <= sum(pipeline.output.end_offsets()) < LARGE

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from itertools import count
 
 from e2e.pipeline import Pipeline, kafka_options
-from e2e.program import Worker
+from e2e.program import Argument, Worker
+from stack.kafka import Kafka
 from stack.proxy import Api, Proxy, Request, Trap
+from stack.waiting import wait_for
 
 # With the least memory, a step of so many rows takes several transactions.
 LARGE = 40_000
@@ -57,6 +59,20 @@ def kill_at(trap: Trap, worker: Worker) -> None:
     reach(trap, worker)
     assert worker.stop(signal.SIGKILL) == -signal.SIGKILL
     trap.drop()
+
+
+def stop_within_a_step(kafka: Kafka, pipeline: Pipeline, by: signal.Signals, *args: Argument) -> int:
+    """Starts a worker, and signals it while its first events are being committed. Gives its status."""
+    pipeline.address = kafka.proxy_bootstrap
+    with Proxy(kafka.proxy_routes) as proxy:
+        trap, worker = after_committed_events(proxy, pipeline), pipeline.follow(*args)
+        reach(trap, worker)
+        worker.send(by)
+        trap.release()
+        status = worker.status()
+    pipeline.address = kafka.bootstrap
+    wait_for("its checkpoint", lambda: (seen := pipeline.checkpoint_so_far()) and seen.sent)
+    return status
 
 
 def watch(proxy: Proxy, matches: Callable[[Request], bool]) -> list[Request]:

@@ -11,7 +11,7 @@ from e2e.program import Worker
 
 
 def catch_up(worker: Worker, pipeline: Pipeline, table: RecordedTable) -> None:
-    worker.wait_for(f"commit {table.head.commit}", lambda: pipeline.is_at(table.head.commit), seconds=60)
+    worker.wait_for(f"commit {table.head.commit}", lambda: pipeline.is_at(table.head.commit))
 
 
 def load(pipeline: Pipeline, table: RecordedTable, *options: str) -> Worker:

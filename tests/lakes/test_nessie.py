@@ -174,7 +174,7 @@ def test_a_follower_rolls_back_and_forward_again(
     catch_up(worker, pipeline, table)
     for to_hash, state in (older, first), (newer, second):
         nessie.reassign(branch, to_hash)
-        worker.wait_for(f"commit {state.commit}", partial(pipeline.is_at, state.commit), seconds=20)
+        worker.wait_for(f"commit {state.commit}", partial(pipeline.is_at, state.commit))
     moves = [("commit", second), ("rollback", first), ("commit", second)]
     assert_same_events(pipeline.events(), load_then(first, *moves))
 

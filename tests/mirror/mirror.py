@@ -3,7 +3,7 @@
 import json
 import signal
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,8 +51,8 @@ class Mirror:
     def follow(self, *args: Argument) -> Worker:
         return self.start(["run", *self.arguments, "--poll", "50ms", *args])
 
-    def start(self, args: Sequence[Argument]) -> Worker:
-        self.workers.append(Worker(args, self.logs / f"worker-{len(self.workers)}.log"))
+    def start(self, args: Sequence[Argument], env: Mapping[str, str] | None = None) -> Worker:
+        self.workers.append(Worker(args, self.logs / f"worker-{len(self.workers)}.log", env=env))
         return self.workers[-1]
 
     def verify(self, *args: Argument, **faults: int) -> dict[str, Any]:

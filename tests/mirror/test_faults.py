@@ -2,7 +2,7 @@
 
 import json
 import signal
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
@@ -12,9 +12,11 @@ import pytest
 from pyiceberg.schema import Schema
 from pyiceberg.types import NestedField, StringType
 
-from e2e.lake import ORDERS, Lake, orders
+from e2e.lake import ORDERS, Lake, let_readers_pause, orders
 from e2e.program import Worker
-from mirror.mirror import Mirror
+from lakes.hanging import HangingBucket, hanging_bucket
+from mirror.databases import Database, InSqlite
+from mirror.mirror import Mirror, MirrorOf
 from soak.mirrors import MirrorSoak
 from stack.http_proxy import Forward, HttpProxy, Request, Response
 from stack.ports import HOST
@@ -28,20 +30,42 @@ def sent(mirror: Mirror) -> int:
     return ((mirror.checkpoint() or {}).get("unfinished") or {}).get("sent", 0)
 
 
-def hold_within_a_step(mirror: Mirror, worker: Worker, is_free: Callable[[], bool] = lambda: True) -> int:
-    """Leaves it paused, and gives how many changes it has staged."""
+@pytest.fixture
+def bucket(tmp_path: Path) -> Iterator[HangingBucket]:
+    with hanging_bucket(tmp_path / "bucket") as bucket:
+        let_readers_pause(bucket.catalog)
+        yield bucket
 
-    def is_within() -> int:
-        worker.send(signal.SIGSTOP)
-        # The quick test goes first, since the right moment can take hundreds of tries.
-        if is_free() and (count := sent(mirror)):
-            return count
+
+@pytest.fixture
+def held(bucket: HangingBucket, mirror_of: MirrorOf) -> Mirror:
+    """A step of `ROWS` has several files, and cannot end until the bucket releases the fourth."""
+    table = bucket.create("s3://lake/orders")
+    table.iceberg.transaction().set_properties({"write.target-file-size-bytes": 2 << 20}).commit_transaction()
+    bucket.hangs = lambda key: "/00000-3-" in key
+    return mirror_of(table, *bucket.flags)
+
+
+def kill_within_a_step(mirror: Mirror, bucket: HangingBucket) -> int:
+    """Gives how many changes it was seen to have staged."""
+    worker = mirror.start(["run", *mirror.arguments, "--once", *SMALL_CHUNKS])
+    staged = worker.wait_for("a part of the step", lambda: sent(mirror))
+    assert worker.stop(signal.SIGKILL) == -signal.SIGKILL
+    bucket.released.set()
+    return staged
+
+
+def pause_between_transactions(worker: Worker, database: InSqlite) -> None:
+    """A busy writer is hardly ever there, but one that waits for a file is there for good."""
+
+    def is_between() -> bool:
+        worker.pause()
+        if database.is_free():
+            return True
         worker.send(signal.SIGCONT)
-        return 0
+        return False
 
-    # While it opens a SQLite file, a pause would keep everyone from reading.
-    worker.wait_for("its first chunk", lambda: sent(mirror))
-    return worker.wait_for("a part of the step", is_within)
+    worker.wait_for("the end of its transaction", is_between)
 
 
 def count(mirror: Mirror) -> int:
@@ -49,57 +73,70 @@ def count(mirror: Mirror) -> int:
     return mirror.database.query(f"SELECT count(*) AS n FROM {mirror.copy}{final}")[0]["n"]
 
 
-def test_a_killed_load_resumes_and_is_seen_only_whole(mirror: Mirror) -> None:
-    mirror.table.append_many(ROWS)
-    worker = mirror.start(["run", *mirror.arguments, "--once", *SMALL_CHUNKS])
-    staged = hold_within_a_step(mirror, worker)
-    worker.stop(signal.SIGKILL)
-    assert mirror.database.rows_if_there(mirror.table.name) is None
-    assert 0 < staged <= sent(mirror) < ROWS
-    mirror.once()
-    assert mirror.checkpoint()["step"] == 1
-    assert mirror.verify()["rows"] == count(mirror) == ROWS
-    assert mirror.database.tables(mirror.table.name.split(".")[0]) == ["orders"]
+def test_a_killed_load_resumes_and_is_seen_only_whole(held: Mirror, bucket: HangingBucket) -> None:
+    held.table.append_many(ROWS)
+    staged = kill_within_a_step(held, bucket)
+    assert held.database.rows_if_there(held.table.name) is None
+    assert 0 < staged <= sent(held) < ROWS
+    held.once()
+    assert held.checkpoint()["step"] == 1
+    assert held.verify()["rows"] == count(held) == ROWS
+    assert held.database.tables(bucket.namespace) == ["orders"]
 
 
-def test_a_large_step_is_seen_whole_and_its_stage_goes_if_it_is_dropped(mirror: Mirror) -> None:
-    mirror.table.append(orders([-1]))
-    mirror.once()
-    mirror.table.append_many(ROWS)
-    worker = mirror.start(["run", *mirror.arguments, "--once", *SMALL_CHUNKS])
-    hold_within_a_step(mirror, worker)
-    worker.stop(signal.SIGKILL)
-    assert count(mirror) == mirror.verify()["rows"] == 1
-    mirror.run("reload")
-    assert count(mirror) == ROWS + 1
-    assert mirror.database.tables(mirror.table.name.split(".")[0]) == ["orders"]
+def test_a_large_step_is_seen_whole_and_its_stage_goes_if_it_is_dropped(
+    held: Mirror, bucket: HangingBucket
+) -> None:
+    held.table.append(orders([-1]))
+    held.once()
+    held.table.append_many(ROWS)
+    kill_within_a_step(held, bucket)
+    assert count(held) == held.verify()["rows"] == 1
+    held.run("reload")
+    assert count(held) == ROWS + 1
+    assert held.database.tables(bucket.namespace) == ["orders"]
 
 
 def test_a_standby_takes_over_from_a_paused_writer_which_then_does_no_harm(
-    lake: Lake, mirror: Mirror, kind: str
+    held: Mirror, bucket: HangingBucket, database: Database, kind: str
 ) -> None:
-    lake.let_readers_pause()
-    mirror.table.append(orders([-1]))
-    old = mirror.follow(*SMALL_CHUNKS)
-    mirror.wait_until_equal(old)
-    standby = mirror.follow()
-    mirror.table.append_many(ROWS)
-
-    def is_at_the_moment() -> bool:
-        """In PostgreSQL it holds its locks. In SQLite nobody could go on then."""
+    with ExitStack() as cleanup:
         if kind == "postgresql":
-            return bool(mirror.database.query("SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL"))
-        return kind == "clickhouse" or mirror.database.is_free()
+            port = urlsplit(database.url).port
+            relay = cleanup.enter_context(Relay(port))
+            held.url = database.url.replace(f":{port}", f":{relay.port}")
+        held.table.append(orders([-1]))
+        old = held.follow(*SMALL_CHUNKS)
+        held.url = ""
+        held.wait_until_equal(old)
+        standby = held.follow()
+        held.table.append_many(ROWS)
+        old.wait_for("a part of the step", lambda: bucket.waiting and sent(held))
 
-    hold_within_a_step(mirror, old, is_at_the_moment)
-    mirror.table.iceberg.delete("id >= 10")
-    standby.wait_for("the takeover", lambda: mirror.checkpoint()["step"] == 3)
-    assert str(standby.pid) in json.loads(mirror.run("status").stdout)["owner"]
-    old.send(signal.SIGCONT)
-    assert standby.stop(signal.SIGTERM) == 0
-    mirror.table.upsert(orders([1], "paid"))
-    mirror.wait_until_equal(old)
-    mirror.verify()
+        # In PostgreSQL it is paused while it holds its locks. In SQLite nobody could go on then.
+        if kind == "postgresql":
+            relay.hold(b"COMMIT")
+            bucket.released.set()
+            old.wait_for("a commit", lambda: relay.is_holding)
+            old.pause()
+            assert database.query("SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL")
+        elif kind == "sqlite":
+            pause_between_transactions(old, database)
+        else:
+            old.pause()
+        assert 0 < sent(held) < ROWS
+        bucket.released.set()
+
+        held.table.iceberg.delete("id >= 10")
+        standby.wait_for("the takeover", lambda: held.checkpoint()["step"] == 3)
+        assert str(standby.pid) in json.loads(held.run("status").stdout)["owner"]
+        if kind == "postgresql":
+            relay.release()
+        old.send(signal.SIGCONT)
+        assert standby.stop(signal.SIGTERM) == 0
+        held.table.upsert(orders([1], "paid"))
+        held.wait_until_equal(old)
+    held.verify()
 
 
 @pytest.mark.parametrize(

@@ -13,22 +13,21 @@ from e2e.fixtures import OpenPipeline
 from e2e.lake import Lake
 from e2e.pipeline import LEAST_MEMORY, Pipeline
 from e2e.test_data_files import imported
+from faults.moments import stop_within_a_step
 from stack.kafka import Kafka
 
 LARGE = 150_000
 
 
 @pytest.fixture
-def pipeline(lake: Lake, open_pipeline: OpenPipeline, tmp_path: Path) -> Pipeline:
+def pipeline(kafka: Kafka, lake: Lake, open_pipeline: OpenPipeline, tmp_path: Path) -> Pipeline:
     """It has sent part of a filtered load of pyarrow's ORC times before 1970."""
     times = pa.array(range(-LARGE, 0), pa.timestamp("us"))
     orc.write_table(pa.table({"v": times}), tmp_path / "times.orc")
     imported(lake, tmp_path / "times.orc", times.type, LARGE)
     table = f"{lake.namespace}.times"
     pipeline = open_pipeline([table, "--catalog", lake.uri, "--key", "v", "--where", "v IS NOT NULL"], table)
-    worker = pipeline.follow(*LEAST_MEMORY)
-    worker.wait_for("part of the load", lambda: (seen := pipeline.checkpoint_so_far()) and seen.sent)
-    assert worker.stop(signal.SIGTERM) == 0
+    assert stop_within_a_step(kafka, pipeline, signal.SIGTERM, *LEAST_MEMORY) == 0
     assert 0 < forgery.stored(pipeline)["unfinished"]["sent"] < LARGE
     return pipeline
 

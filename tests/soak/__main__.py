@@ -16,7 +16,7 @@ from pathlib import Path
 from threading import Event
 
 from e2e.config_file import write_config
-from e2e.lake import Lake
+from e2e.lake import Lake, let_readers_pause
 from mirror.databases import KINDS
 from soak.judge import PARTITIONS, Judge
 from soak.mirrors import MirrorSoak
@@ -42,7 +42,7 @@ class Soak:
         kafka = cleanup.enter_context(Kafka(3, proxy_ports=ports, properties=quick_failover))
         proxy = cleanup.enter_context(Proxy(kafka.proxy_routes))
         lake = Lake(folder / "lake")
-        lake.let_readers_pause()
+        let_readers_pause(lake.catalog)
         tables = [lake.create(name=f"t{number}") for number in range(table_count)]
 
         checkpoints, admin = f"{_PIPELINE}.checkpoints", Admin(kafka.bootstrap)

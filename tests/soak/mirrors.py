@@ -14,7 +14,7 @@ import psycopg2
 from e2e import program
 from e2e.config_file import write_config
 from e2e.events import Row
-from e2e.lake import Lake, RecordedTable
+from e2e.lake import Lake, RecordedTable, let_readers_pause
 from mirror.databases import Database, InClickHouse, InPostgres, InSqlite
 from mirror.mirror import assert_holds
 from soak.mirror_nemesis import MirrorReplica, Nemesis, Server
@@ -37,7 +37,7 @@ class MirrorSoak:
         self._cleanup, self._own = cleanup, local()
         self.database, server, port = _start(kind, folder, cleanup)
         lake = Lake(folder / "lake")
-        lake.let_readers_pause()
+        let_readers_pause(lake.catalog)
         self.tables = [lake.create(name=f"t{number}") for number in range(table_count)]
         self.writes = Writes(self.tables, seed, lambda _: None)
         self.writes.seed_tables()

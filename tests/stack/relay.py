@@ -2,7 +2,7 @@
 
 import socket
 from contextlib import suppress
-from threading import Lock, Thread
+from threading import Event, Lock, Thread
 
 from stack.ports import HOST, free_port
 
@@ -16,6 +16,9 @@ class Relay:
         self._ends: set[socket.socket] = set()
         self._lock = Lock()
         self._last_words: bytes | None = None
+        self._held_words: bytes | None = None
+        self._released = Event()
+        self.is_holding = False
 
     def __enter__(self) -> "Relay":
         self._listener = socket.create_server((HOST, self.port))
@@ -25,6 +28,7 @@ class Relay:
     def __exit__(self, *_: object) -> None:
         _shut(self._listener)
         self._listener.close()
+        self.release()
         self.cut()
 
     def cut(self) -> None:
@@ -36,6 +40,13 @@ class Relay:
     def lose_answer_to(self, words: bytes | None) -> None:
         """The next request with these words reaches the server, and its client is cut off."""
         self._last_words = words
+
+    def hold(self, words: bytes) -> None:
+        """The next request with these words does not reach the server until `release`."""
+        self._held_words = words
+
+    def release(self) -> None:
+        self._released.set()
 
     @property
     def is_armed(self) -> bool:
@@ -65,6 +76,10 @@ class Relay:
                 if is_request and self._last_words and self._last_words in data:
                     self._last_words = None
                     _shut(source)
+                if is_request and self._held_words and self._held_words in data:
+                    self._held_words = None
+                    self.is_holding = True
+                    self._released.wait()
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
             return
