@@ -38,6 +38,12 @@ impl Table {
         &self.name
     }
 
+    /// The same table under another name. Its catalog still knows it by its own.
+    #[doc(hidden)]
+    pub fn with_name(self, name: TableName) -> Self {
+        Self { name, ..self }
+    }
+
     pub fn version(&self) -> Version {
         self.format.version()
     }

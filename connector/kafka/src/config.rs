@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use laketail_changelog::TableName;
 use laketail_changelog::encode::Dialect;
 use laketail_checkpoints::{Cluster, Connection};
-use laketail_pipeline::{Error, Result};
+use laketail_pipeline::{Error, Result, naming};
 
 const LONGEST_TOPIC: usize = 249;
+const LEGAL: &str = "Kafka allows only letters, digits, '.', '_' and '-'";
 
 /// How to reach the cluster. It has no `Debug`, since options hold passwords.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct BrokerOptions {
     pub brokers: Option<String>,
     /// librdkafka's options. Of two with one key, the later counts.
@@ -31,7 +33,7 @@ impl BrokerOptions {
 }
 
 /// Where one table's events go, and how they are encoded.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct TopicOptions {
     pub topic: Option<String>,
     pub partitions: Option<i32>,
@@ -48,7 +50,24 @@ pub struct TopicOptions {
 
 impl TopicOptions {
     pub fn topic_of(&self, table: &str) -> String {
-        self.topic.clone().unwrap_or_else(|| legal_topic(table))
+        let (db, table) = table.rsplit_once('.').unwrap_or_default();
+        self.topic_for(&TableName { db: db.into(), table: table.into() })
+    }
+
+    pub fn topic_for(&self, table: &TableName) -> String {
+        filled(self.topic.as_deref().unwrap_or("{namespace}.{table}"), table)
+    }
+
+    /// The same, with this table's names in those of its topics.
+    pub fn for_table(&self, table: &TableName) -> Self {
+        let fill = |template: &Option<String>| template.as_deref().map(|template| filled(template, table));
+        Self {
+            topic: Some(self.topic_for(table)),
+            transaction_topic: fill(&self.transaction_topic),
+            schema_topic: fill(&self.schema_topic),
+            dead_letter_topic: fill(&self.dead_letter_topic),
+            ..self.clone()
+        }
     }
 
     /// The topics for dead letters, transaction markers and schema records.
@@ -94,11 +113,59 @@ pub fn topic_name(text: &str) -> Result<String, String> {
     match text {
         "" | "." | ".." => Err("Kafka does not allow this name".into()),
         _ if text.len() > LONGEST_TOPIC => Err(format!("Kafka allows at most {LONGEST_TOPIC} characters")),
-        _ if legal != text => Err(format!("Kafka allows only letters, digits, '.', '_' and '-'; write {legal}")),
+        _ if text.contains(['{', '}', '*']) => Err("this is one name for all tables, so it has no braces or *".into()),
+        _ if legal != text => Err(format!("{LEGAL}; write {legal}")),
         _ => Ok(legal),
     }
 }
 
+/// The name of a table's topic, which may hold `{namespace}` and `{table}`. The error says what is wrong with it.
+pub fn topic_template(text: &str) -> Result<String, String> {
+    naming::check_template(text)?;
+    if text.contains('*') {
+        return Err("a topic's name has no *. For the name of each table, write {table}".into());
+    }
+    let legal = text.chars().map(|c| if "{}".contains(c) { c.into() } else { legal_topic(&c.to_string()) });
+    let legal: String = legal.collect();
+    if legal != text {
+        return Err(format!("{LEGAL}; write {legal}"));
+    }
+    topic_name(&filled(text, &TableName { db: "a".into(), table: "b".into() })).map(|_| legal)
+}
+
+fn filled(template: &str, table: &TableName) -> String {
+    legal_topic(&naming::fill(template, table))
+}
+
 fn legal_topic(text: &str) -> String {
     text.chars().map(|c| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_gives_each_table_a_legal_topic() {
+        let table = TableName { db: "main.shop".into(), table: "open orders".into() };
+        let topic = Some(topic_template("cdc.{namespace}-{table}").unwrap());
+        let dead_letter_topic = Some(topic_template("{table}.dead").unwrap());
+        let options = TopicOptions { topic, dead_letter_topic, ..TopicOptions::default() }.for_table(&table);
+        assert_eq!(options.topic.unwrap(), "cdc.main.shop-open_orders");
+        assert_eq!(options.dead_letter_topic.unwrap(), "open_orders.dead");
+    }
+
+    #[test]
+    fn a_wrong_template_gets_the_advice_that_fits() {
+        for (wrong, advice) in [
+            ("cdc.{tabel}", "{namespace} and {table}"),
+            ("cdc.${table}", "with no $"),
+            ("cdc.*", "write {table}"),
+            ("cdc/{table}", "write cdc_{table}"),
+            ("..", "does not allow"),
+        ] {
+            let said = topic_template(wrong).unwrap_err();
+            assert!(said.contains(advice), "{wrong} gave {said}");
+        }
+    }
 }

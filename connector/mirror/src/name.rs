@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use laketail_changelog::TableName;
+use laketail_pipeline::naming::{check_template, fill};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
@@ -35,7 +36,7 @@ impl Display for Name {
 }
 
 /// Where one table's rows go.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct CopyOptions {
     template: Option<String>,
 }
@@ -43,9 +44,7 @@ pub struct CopyOptions {
 impl CopyOptions {
     /// The error says what is wrong with it.
     pub fn set_template(&mut self, template: &str) -> Result<(), String> {
-        if expand(template, &TableName { db: "a".into(), table: "b".into() }).contains(['{', '}']) {
-            return Err("the only words in braces are {namespace} and {table}".into());
-        }
+        check_template(template)?;
         if template.split('.').count() > 2 || template.split('.').any(str::is_empty) {
             return Err("write TABLE or SCHEMA.TABLE".into());
         }
@@ -57,16 +56,10 @@ impl CopyOptions {
     pub fn name_of(&self, table: &TableName) -> Name {
         let template = self.template.as_deref().unwrap_or("{namespace}.{table}");
         match template.split_once('.') {
-            Some((schema, name)) => Name::new(&expand(schema, table), expand(name, table)),
-            None => Name { schema: None, table: expand(template, table) },
+            Some((schema, name)) => Name::new(&fill(schema, table), fill(name, table)),
+            None => Name { schema: None, table: fill(template, table) },
         }
     }
-}
-
-fn expand(template: &str, table: &TableName) -> String {
-    let pieces: Vec<String> =
-        template.split("{namespace}").map(|piece| piece.replace("{table}", &table.table)).collect();
-    pieces.join(&table.db)
 }
 
 /// Stored names and slots go by it, so it cannot change.

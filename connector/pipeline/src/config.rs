@@ -5,9 +5,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use laketail_changelog::shape::Compared;
-use laketail_changelog::{Catalog, Choice, Filter, Ref, Table};
+use laketail_changelog::{Catalog, Choice, Filter, Ref, Table, TableName};
 
 use crate::error::{Error, Result};
+use crate::naming::Alias;
 
 /// What the whole process may use. `None` leaves the choice to [`Budget`](crate::budget::Budget).
 #[derive(Clone, Debug, Default)]
@@ -24,6 +25,7 @@ pub struct ReadOptions {
     pub catalog_name: Option<String>,
     /// Of two with one key, the later counts.
     pub properties: Vec<(String, String)>,
+    pub alias: Option<Alias>,
     /// Empty means the table's identifier fields.
     pub key: Vec<String>,
     /// Empty means all of them.
@@ -51,6 +53,18 @@ impl ReadOptions {
         Ok(base.connect(self.catalog.as_deref(), self.catalog_name.as_deref(), &properties)?)
     }
 
+    /// What the table that is called `own` goes by.
+    pub fn name_of(&self, own: &TableName) -> TableName {
+        self.alias.as_ref().map_or_else(|| own.clone(), |alias| alias.of(own))
+    }
+
+    /// Opens a table under the name that it goes by.
+    pub fn open(&self, catalog: &Catalog, location: &str, branch: Option<&str>) -> Result<Table> {
+        let table = catalog.open_on(location, branch)?;
+        let name = self.name_of(table.name());
+        Ok(table.with_name(name))
+    }
+
     pub fn choice(&self, table: &Table) -> Result<Choice> {
         let find = |names: &[String]| (!names.is_empty()).then(|| table.columns(names)).transpose();
         Ok(Choice { key: find(&self.key)?, columns: find(&self.columns)?, filter: self.filter(table)? })
@@ -71,11 +85,16 @@ impl ReadOptions {
 }
 
 /// How a table is followed.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct TableOptions {
     pub read: ReadOptions,
     pub branch: Option<String>,
-    pub start: Start,
+    /// The tables that a pattern leaves out, as patterns.
+    pub exclude: Vec<String>,
+    /// Whether a table that does not exist is waited for.
+    pub wait: bool,
+    /// `None` is a load.
+    pub start: Option<Start>,
     pub poll: Duration,
     pub on_lost_history: OnLostHistory,
     /// `None` goes on too, but notices a change only at the commit after it.
@@ -91,7 +110,9 @@ impl Default for TableOptions {
         Self {
             read: ReadOptions::default(),
             branch: None,
-            start: Start::Load,
+            exclude: Vec::new(),
+            wait: false,
+            start: None,
             poll: Duration::from_secs(1),
             on_lost_history: OnLostHistory::Stop,
             on_schema_change: None,
@@ -104,6 +125,10 @@ impl Default for TableOptions {
 }
 
 impl TableOptions {
+    pub fn start(&self) -> &Start {
+        self.start.as_ref().unwrap_or(&Start::Load)
+    }
+
     pub fn head(&self) -> Ref {
         self.branch.clone().map_or(Ref::Head, Ref::Named)
     }

@@ -13,6 +13,7 @@ pub mod edit;
 pub mod error;
 pub mod itinerary;
 pub mod lag_poller;
+pub mod naming;
 pub mod policy;
 mod presence;
 pub mod reshaping;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use laketail_changelog::Ref;
-use laketail_kafka::config::{TopicOptions, topic_name};
+use laketail_kafka::config::{TopicOptions, topic_template};
 use laketail_mirror::CopyOptions;
 use laketail_pipeline::config::{ReadOptions, TableOptions};
 
@@ -161,7 +161,7 @@ pub struct SchemaArgs {
     #[arg(long, value_name = "SYSTEM")]
     pub ddl: Option<System>,
     /// The topic that the statements read [default: NAMESPACE.TABLE]
-    #[arg(long, value_name = "NAME", value_parser = topic_name)]
+    #[arg(long, value_name = "NAME", value_parser = topic_template)]
     pub topic: Option<String>,
     /// Kafka's brokers as the statements name them, with commas between
     #[arg(long, value_name = "HOST:PORT", default_value = "localhost:9092", value_parser = broker_list)]

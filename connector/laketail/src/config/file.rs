@@ -219,7 +219,7 @@ mod tests {
         let layers = [&top, &tables[0].1];
         assert_eq!(fill::<ReadOptions>(&layers).unwrap().key, ["x", "y"]);
         let table: TableOptions = fill(&layers).unwrap();
-        assert_eq!((table.poll.as_secs(), table.start), (2, Start::After(Ref::Commit(12))));
+        assert_eq!((table.poll.as_secs(), table.start), (2, Some(Start::After(Ref::Commit(12)))));
     }
 
     #[test]

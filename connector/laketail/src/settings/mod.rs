@@ -2,8 +2,8 @@
 //! [`Value`], so they cannot disagree on what is valid.
 
 mod flags;
-pub mod masks;
-mod parse;
+mod masks;
+pub mod parse;
 mod process;
 mod setting;
 mod table;

@@ -1,6 +1,6 @@
 //! The settings that may differ between a pipeline's tables.
 
-use laketail_kafka::config::{Format, TopicOptions, topic_name};
+use laketail_kafka::config::{Format, TopicOptions, topic_template};
 use laketail_mirror::CopyOptions;
 use laketail_pipeline::config::{OnLostHistory, OnSchemaChange, ReadOptions, TableOptions};
 
@@ -31,6 +31,12 @@ impl Settings for ReadOptions {
             shape: Shape::Pairs,
             help: "A catalog or storage property, by Iceberg's name, such as s3.endpoint",
             set: |options, value| value.pairs("property", "properties").map(|pairs| options.properties.extend(pairs)),
+        },
+        Setting {
+            key: "as",
+            shape: Shape::Text("NAMESPACE.TABLE"),
+            help: "The name that the checkpoint, the events and the default topic or copy go by [default: its own]",
+            set: |options, value| parse::from_str(value.text()?).map(|alias| options.alias = Some(alias)),
         },
         Setting {
             key: "key",
@@ -99,10 +105,22 @@ impl Settings for TableOptions {
             set: |options, value| value.text().map(|text| options.branch = Some(text.into())),
         },
         Setting {
+            key: "exclude",
+            shape: Shape::Repeated("PATTERN"),
+            help: "Tables that a pattern leaves out, such as '*__dbt_tmp'",
+            set: |options, value| value.patterns().map(|patterns| options.exclude.extend(patterns)),
+        },
+        Setting {
+            key: "wait",
+            shape: Shape::Switch,
+            help: "Wait for a table that does not exist yet",
+            set: |options, value| value.switch().map(|on| options.wait = on),
+        },
+        Setting {
             key: "start",
             shape: Shape::Text("WHERE"),
             help: "Where to begin while there is no checkpoint: load, latest, earliest, or after a REF [default: load]",
-            set: |options, value| parse::from_str(value.text()?).map(|start| options.start = start),
+            set: |options, value| parse::from_str(value.text()?).map(|start| options.start = Some(start)),
         },
         Setting {
             key: "poll",
@@ -158,8 +176,8 @@ impl Settings for TopicOptions {
         Setting {
             key: "topic",
             shape: Shape::Text("NAME"),
-            help: "Where the events go [default: NAMESPACE.TABLE]",
-            set: |options, value| topic_name(value.text()?).map(|parsed| options.topic = Some(parsed)),
+            help: "Where the events go [default: {namespace}.{table}]",
+            set: |options, value| topic_template(value.text()?).map(|parsed| options.topic = Some(parsed)),
         },
         Setting {
             key: "partitions",
@@ -191,19 +209,19 @@ impl Settings for TopicOptions {
             key: "transaction_topic",
             shape: Shape::Text("NAME"),
             help: "Write Debezium's BEGIN and END here for each step that has events",
-            set: |options, value| topic_name(value.text()?).map(|parsed| options.transaction_topic = Some(parsed)),
+            set: |options, value| topic_template(value.text()?).map(|parsed| options.transaction_topic = Some(parsed)),
         },
         Setting {
             key: "schema_topic",
             shape: Shape::Text("NAME"),
             help: "Write the table's columns here before its first events, and again whenever they change",
-            set: |options, value| topic_name(value.text()?).map(|parsed| options.schema_topic = Some(parsed)),
+            set: |options, value| topic_template(value.text()?).map(|parsed| options.schema_topic = Some(parsed)),
         },
         Setting {
             key: "dead_letter_topic",
             shape: Shape::Text("NAME"),
             help: "Record here any event that cannot be sent, and go on instead of stopping",
-            set: |options, value| topic_name(value.text()?).map(|parsed| options.dead_letter_topic = Some(parsed)),
+            set: |options, value| topic_template(value.text()?).map(|parsed| options.dead_letter_topic = Some(parsed)),
         },
         Setting {
             key: "share_topic",

@@ -57,6 +57,12 @@ impl Value {
         if names.iter().any(String::is_empty) { Err("a column's name is empty".into()) } else { Ok(names) }
     }
 
+    /// Patterns of tables, in a list or with commas or line ends between.
+    pub fn patterns(&self) -> Result<Vec<String>, String> {
+        let patterns = self.list()?.iter().flat_map(|item| item.split([',', '\n'])).map(str::trim);
+        Ok(patterns.filter(|pattern| !pattern.is_empty()).map(String::from).collect())
+    }
+
     /// A section, or texts such as `KEY=VALUE`. A wrong one is not repeated, since it may be a secret.
     pub fn pairs(&self, flag: &str, section: &str) -> Result<Vec<(String, String)>, String> {
         if let Self::Section(entries) = self {

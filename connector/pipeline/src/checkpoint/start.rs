@@ -31,10 +31,26 @@ pub fn first_checkpoint(
         ..Checkpoint::default()
     };
     // The head's commit may be older than the schema, and what changed before the start is no news.
-    if first.unfinished.is_none() && matches!(config.options.start, Start::Load | Start::Latest) {
+    if first.unfinished.is_none() && matches!(config.options.start(), Start::Load | Start::Latest) {
         first.shape = Some(shape::of_schema(table.load(&config.options.head())?.schema_id, &first, table)?);
     }
     Ok(first)
+}
+
+/// Says so if the table does not begin where a `start` that was given asks.
+pub fn tell_if_unused(config: &TableConfig, target: &impl Target, has_checkpoint: bool) {
+    let table = &config.id;
+    match config.options.start {
+        Some(_) if has_checkpoint => tracing::info!(
+            table,
+            "{table}: --start is ignored, since the table goes on from its checkpoint. To move that, run `laketail \
+             checkpoint set`; to send every row again, `laketail reload`"
+        ),
+        Some(Start::Latest) if target.keeps().is_rows() => {
+            tracing::info!(table, "{table}: --start latest is ignored, since a copy always begins with a load");
+        }
+        _ => {}
+    }
 }
 
 /// The state that the table's `start` names, and the load that it asks for.
@@ -43,7 +59,7 @@ pub fn beginning(config: &TableConfig, target: &impl Target, table: &Table) -> R
     if load.is_some() || !target.keeps().is_rows() {
         return Ok((position, load));
     }
-    let load = match &config.options.start {
+    let load = match config.options.start() {
         Start::After(point) => load_of_copy(config, table, point)?,
         _ => table.load(&config.options.head())?,
     };
@@ -68,7 +84,7 @@ fn named_beginning(config: &TableConfig, table: &Table) -> Result<(State, Option
     let branch = config.options.head();
     let head = table.resolve(&branch)?;
     let empty = State::default();
-    Ok(match &config.options.start {
+    Ok(match config.options.start() {
         Start::Load if head.commit.is_some() => (empty, Some(table.load(&branch)?)),
         Start::Load | Start::Latest => (head, None),
         Start::After(point) => (table.resolve_start(point)?, None),

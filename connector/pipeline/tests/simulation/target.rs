@@ -20,7 +20,7 @@ use laketail_pipeline::{Error, Result};
 use crate::events::{Change, Columns, Event, Events, Row, live_rows, name_of};
 use crate::link::Link;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct TargetOptions {
     /// Its encoder has a bug.
     pub panics: bool,
