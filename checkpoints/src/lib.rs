@@ -18,6 +18,8 @@ mod error;
 #[doc(hidden)]
 pub mod full;
 #[cfg(feature = "kafka")]
+mod headers;
+#[cfg(feature = "kafka")]
 mod login;
 #[cfg(feature = "kafka")]
 mod membership;
@@ -55,6 +57,9 @@ pub use cluster::{Cluster, TopicSettings};
 #[cfg(feature = "kafka")]
 pub use connection::Connection;
 pub use error::{Error, Result};
+#[cfg(feature = "kafka")]
+#[doc(hidden)]
+pub use headers::Headers;
 #[cfg(feature = "kafka")]
 #[doc(hidden)]
 pub use login::TokenSource;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::headers::{HeaderLists, Headers, ListNumber};
 pub use crate::native::partition_for;
 
 /// What librdkafka allocates for a message, beside its key and value.
@@ -14,23 +15,38 @@ pub struct Messages {
     /// Keys and values are written here, then named with [`push`](Self::push).
     pub bytes: Vec<u8>,
     pub(crate) spans: Vec<Span>,
+    pub(crate) headers: HeaderLists,
 }
 
 pub(crate) struct Span {
     pub partition: i32,
+    pub headers: ListNumber,
     pub key: Option<Range<usize>>,
     pub value: Option<Range<usize>>,
 }
 
 impl Messages {
     pub fn new(topic: Arc<str>, expected: usize) -> Self {
-        Self { topic, bytes: Vec::new(), spans: Vec::with_capacity(expected) }
+        Self { topic, bytes: Vec::new(), spans: Vec::with_capacity(expected), headers: HeaderLists::default() }
     }
 
     /// Messages to one partition arrive in the order pushed. No value makes a tombstone.
     #[inline]
     pub fn push(&mut self, partition: i32, key: Option<Range<usize>>, value: Option<Range<usize>>) {
-        self.spans.push(Span { partition, key, value });
+        self.spans.push(Span { partition, headers: ListNumber::default(), key, value });
+    }
+
+    /// [`push`](Self::push), with a copy of `headers`. They count towards the message's size and weight.
+    #[doc(hidden)]
+    #[inline]
+    pub fn push_with_headers(
+        &mut self,
+        partition: i32,
+        key: Option<Range<usize>>,
+        value: Option<Range<usize>>,
+        headers: &Headers,
+    ) {
+        self.spans.push(Span { partition, headers: self.headers.push(headers), key, value });
     }
 
     /// Does now, on this thread, what the producer must do before it sends them.
@@ -51,12 +67,24 @@ impl Messages {
 
     /// About the memory that they take until they are committed.
     pub fn weight(&self) -> usize {
-        self.bytes.capacity() + self.spans.len() * (size_of::<Span>() + OVERHEAD_BYTES)
+        self.bytes.capacity() + self.spans.len() * (size_of::<Span>() + OVERHEAD_BYTES) + self.header_weight()
     }
 
-    /// Of each message, its key and value together.
+    /// The headers' part of the [`weight`](Self::weight).
+    #[doc(hidden)]
+    pub fn header_weight(&self) -> usize {
+        self.headers.weight()
+    }
+
+    /// Of each message, its key, value and headers together.
     pub fn sizes(&self) -> impl Iterator<Item = usize> {
-        self.spans.iter().map(|span| span.key.iter().chain(&span.value).map(Range::len).sum())
+        self.spans.iter().map(|span| self.size_of(span))
+    }
+
+    #[inline]
+    pub(crate) fn size_of(&self, span: &Span) -> usize {
+        let key_and_value: usize = span.key.iter().chain(&span.value).map(Range::len).sum();
+        key_and_value + self.headers.get(span.headers).bytes()
     }
 
     pub(crate) fn largest(&self) -> usize {

@@ -39,7 +39,8 @@ impl Backlog {
         for messages in all {
             // A sample tells as much.
             let stride = 1 + messages.spans.len() / 64;
-            let average = FRAMING_BYTES + messages.bytes.len() / messages.spans.len().max(1);
+            let average =
+                FRAMING_BYTES + (messages.bytes.len() + messages.headers.bytes()) / messages.spans.len().max(1);
             for span in messages.spans.iter().step_by(stride) {
                 let queue = queues.entry((&messages.topic, span.partition)).or_default();
                 queue.messages += stride;

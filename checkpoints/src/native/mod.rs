@@ -12,6 +12,7 @@ mod ffi;
 mod flush;
 #[cfg(test)]
 mod mock_tests;
+mod one_by_one;
 mod producer;
 
 use std::ptr::null_mut;

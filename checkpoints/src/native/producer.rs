@@ -20,6 +20,7 @@ use super::codes::code_in;
 use super::diagnosis::Diagnosis;
 use super::ffi::{Owned, c_string, millis, owned};
 use super::flush::{Backlog, Schedule, Size, Wait};
+use super::one_by_one::{self, Refused};
 use crate::Messages;
 use crate::messages::Span;
 
@@ -39,11 +40,15 @@ struct Reports {
 }
 
 impl Reports {
-    /// Keeps the first failure that is a cause, rather than the purge that follows it.
     fn fail(&self, message: &rd_kafka_message_t) {
-        let fault = Fault::from_number(code_of(message));
+        let bytes = message.len + message.key_len + one_by_one::header_bytes(message);
+        self.keep(Fault::from_number(code_of(message)), bytes);
+    }
+
+    /// Keeps the first failure that is a cause, rather than the purge that follows it. `bytes` is its message's size.
+    fn keep(&self, fault: Fault, bytes: usize) {
         if matches!(fault.code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) {
-            self.largest_refused.fetch_max(message.len + message.key_len, Ordering::Relaxed);
+            self.largest_refused.fetch_max(bytes, Ordering::Relaxed);
         }
         let mut failure = self.failure.lock();
         if failure.as_ref().is_none_or(|first| is_consequence(first.code)) {
@@ -209,6 +214,9 @@ impl Producer {
     fn send(&mut self, mut messages: Messages, patience: Duration) -> Result<(), Fault> {
         messages.sort_by_partition();
         let topic = self.topic(&messages.topic)?;
+        if !messages.headers.is_empty() {
+            return self.send_one_by_one(topic, messages, patience);
+        }
         let part = |range: &Option<Range<usize>>| {
             range.clone().map_or((null_mut(), 0), |range| {
                 (messages.bytes[range.clone()].as_ptr().cast_mut().cast(), range.len())
@@ -248,6 +256,29 @@ impl Producer {
             }
         }
         Ok(())
+    }
+
+    fn send_one_by_one(
+        &mut self,
+        topic: *mut rd_kafka_topic_t,
+        messages: Messages,
+        patience: Duration,
+    ) -> Result<(), Fault> {
+        let last = self.in_flight.len();
+        self.in_flight.push(messages);
+        let mut retried = None;
+        loop {
+            // SAFETY: the keys and values stay in `in_flight` until they are delivered or the handle is gone.
+            let outcome =
+                unsafe { one_by_one::enqueue(self.handle.0, topic, &self.in_flight[last], retried.unwrap_or(0)) };
+            let Err(Refused { index, bytes, fault }) = outcome else { return Ok(()) };
+            // The flush empties a full queue. A message that is refused even then will never fit.
+            if fault.code != Code::QueueFull || retried == Some(index) {
+                self.reports.keep(fault, bytes);
+            }
+            self.flush(Backlog::ManyBatches { last: usize::MAX }, patience)?;
+            retried = Some(index);
+        }
     }
 
     fn waiting(&self) -> usize {

@@ -2,6 +2,7 @@
 
 mod avro;
 mod avro_versions;
+mod changed;
 mod connect;
 mod json;
 mod memo;
@@ -11,6 +12,7 @@ mod writer;
 use arrow_array::{ArrayRef, RecordBatch};
 pub use avro::{avro_bytes, avro_long, avro_name};
 pub use avro_versions::{keep_record_names, misread_field};
+pub use changed::ChangedColumns;
 use serde_json::Value;
 pub use size::text_bytes;
 
