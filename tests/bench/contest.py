@@ -86,7 +86,8 @@ class Contest:
 
     def _run_to_end(self, name: str, workload: Workload) -> None:
         send = laketail.run_once if workload.format == "json" else formats.load
-        contestants = self._builds(partial(send, workload=workload))
+        release = self.release if workload.is_in_release else None
+        contestants = builds(one_part(partial(send, workload=workload)), release)
         if name == "load" and "producer" in self.peers:
             contestants.append(Contestant("bare producer", one_part(partial(floor.run, workload=workload))))
         if workload.is_joined_by_duckdb:

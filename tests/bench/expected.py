@@ -14,6 +14,7 @@ Columns = Mapping[str, str]
 """Each column's type in DuckDB. The first is `id`, the key."""
 
 _LARGEST_EVENT_BYTES = 32 * 2**20
+_SHA256_BLOCK_BYTES = 64
 
 
 class WrongEventsError(Exception):
@@ -101,6 +102,17 @@ def loaded(table: Table) -> Rows:
     times = (name for name, kind in table.columns.items() if kind == "TIMESTAMP")
     in_utc = ", ".join(f"make_timestamp(epoch_us({name})) AS {name}" for name in times)
     return Rows(f"SELECT * REPLACE ({in_utc}) FROM read_parquet({table.data_files(1)})", table.columns)
+
+
+def hmac_sha256(text: str, secret: str) -> str:
+    """The SQL for the hex HMAC of the expression `text`, as RFC 2104 builds it. The secret fits in a block."""
+    key = secret.encode().ljust(_SHA256_BLOCK_BYTES, b"\0")
+    inner, outer = (bytes(byte ^ pad for byte in key).hex() for pad in (0x36, 0x5C))
+    return f"sha256(unhex('{outer}') || unhex(sha256(unhex('{inner}') || encode({text}))))"
+
+
+def loaded_with_hash(table: Table, column: str, secret: str) -> Events:
+    return loaded(table).added("r", {column: hmac_sha256(column, secret)})
 
 
 def updated(table: Table, condition: str) -> Events:

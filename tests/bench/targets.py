@@ -136,6 +136,8 @@ TARGETS = [
     _against(RELEASE, "load", "cpu_s", 0.8),
     _like("load", "load-avro", "wall_s", 1),
     _like("load", "load-flat-json", "wall_s", 1),
+    _like("load", "load-headers", "wall_s", 2),
+    _like("load", "load-hashed", "wall_s", 1.3),
     _against(RELEASE, "cow", "cpu_s", 0.7),
     _beats_spark("cow", "wall_s", 10),
     _beats_spark("cow", "cpu_s", 10),

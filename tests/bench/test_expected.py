@@ -1,12 +1,13 @@
 """The check of a contestant's events notices each way in which they can be wrong."""
 
+import hmac
 import json
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from bench.expected import Rows, WrongEventsError
+from bench.expected import Rows, WrongEventsError, connect, hmac_sha256
 
 ROWS = Rows(
     "SELECT range AS id, 'old' AS note, [{sku: range}] AS lines FROM range(2)",
@@ -42,3 +43,8 @@ def test_the_right_events_pass_in_any_order(tmp_path: Path) -> None:
 def test_wrong_events_are_refused(tmp_path: Path, fault: str) -> None:
     with pytest.raises(WrongEventsError):
         EVENTS.require_in_file(as_file(tmp_path, WRONG[fault]))
+
+
+def test_the_hash_in_sql_is_an_hmac() -> None:
+    [(in_sql,)] = connect().sql("SELECT " + hmac_sha256("'größe'", "secret")).fetchall()
+    assert in_sql == hmac.new(b"secret", "größe".encode(), "sha256").hexdigest()

@@ -9,6 +9,7 @@ from bench.expected import Events
 from bench.tables import Table
 
 JOINS = ("sort join", "hash join")
+_MASK_SECRET = "the-secret-of-the-benchmarks-hashes"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Workload:
     """DuckDB makes no Kafka records, so `laketail changes` runs too."""
     is_load: bool = False
     """A load sends the table's first commit. Every other workload sends all that follows it."""
+    is_in_release: bool = True
+    """Whether the release knows its options."""
 
     @property
     def events(self) -> Events:
@@ -37,6 +40,14 @@ def workloads(rows: int) -> dict[str, Workload]:
         "load": load(("scan",)),
         "load-avro": load(format="avro"),
         "load-flat-json": load(format="flat-json"),
+        "load-headers": load(options=("--key", "id", "--headers"), is_in_release=False),
+        "load-hashed": Workload(
+            Table("cow", rows),
+            partial(expected.loaded_with_hash, column="note", secret=_MASK_SECRET),
+            options=("--key", "id", "--mask", "note=hash", "--mask-secret", _MASK_SECRET),
+            is_load=True,
+            is_in_release=False,
+        ),
         "cow": Workload(Table("cow", rows), small_update, view_and_joins, is_joined_by_duckdb=True),
         "merge": Workload(tables.merged(rows), expected.merged, view_and_joins, is_joined_by_duckdb=True),
         "dv": Workload(Table("dv", rows), small_update, JOINS),
