@@ -1,7 +1,8 @@
 """Reads a topic as a `read_committed` consumer does."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
@@ -16,6 +17,8 @@ _NO_LEADER_YET = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVA
 class Record:
     key: bytes | None
     value: bytes | None
+    headers: tuple[tuple[str, Any], ...] = ()
+    offset: int | None = field(default=None, compare=False)
 
 
 class TopicReader:
@@ -58,7 +61,11 @@ class TopicReader:
 
     def end_offsets(self) -> list[int]:
         """Each partition's true end, which counts markers and uncommitted records too."""
-        return [self._end_offset(partition) for partition in range(self.partition_count())]
+        return [self._end_offset(self._uncommitted, partition) for partition in range(self.partition_count())]
+
+    def readable_ends(self) -> list[int]:
+        """How far each partition can be read just now, which is up to its first open transaction."""
+        return [self._end_offset(self._committed, partition) for partition in range(self.partition_count())]
 
     def so_far(self) -> list[list[Record]]:
         """Each partition's records that have arrived, with no wait for open transactions."""
@@ -70,7 +77,9 @@ class TopicReader:
             for message in messages:
                 if (error := message.error()) is not None:
                     raise KafkaException(error)
-                self._records[message.partition() or 0].append(Record(message.key(), message.value()))
+                headers = tuple(cast(list[tuple[str, Any]], message.headers() or []))
+                record = Record(message.key(), message.value(), headers, message.offset())
+                self._records[message.partition() or 0].append(record)
         return [self._records[place.partition] for place in self._assigned]
 
     def to_the_end(self) -> list[list[Record]]:
@@ -86,11 +95,11 @@ class TopicReader:
         wait_for(f"the end of {self.topic}", reached, every=0.01)
         return self.so_far()
 
-    def _end_offset(self, partition: int) -> int:
+    def _end_offset(self, client: Consumer, partition: int) -> int:
         def watermarks() -> tuple[int, int] | None:
             try:
                 place = TopicPartition(self.topic, partition)
-                return self._uncommitted.get_watermark_offsets(place, timeout=_REQUEST_SECONDS)
+                return client.get_watermark_offsets(place, timeout=_REQUEST_SECONDS)
             except KafkaException as failure:
                 if failure.args[0].code() in _NO_LEADER_YET:
                     return None
