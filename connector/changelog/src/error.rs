@@ -18,6 +18,8 @@ pub enum ErrorKind {
     HistoryLost,
     /// The caller asked for the read to stop.
     Interrupted,
+    /// A server turned the login down. Trying again with the same credentials will not help.
+    Refused,
 }
 
 /// Which of the caller's choices an [`Error`] is about. The caller knows how its users spell each.
@@ -67,6 +69,7 @@ pub struct Error {
     message: String,
     file: Option<Box<str>>,
     setting: Option<Setting>,
+    is_missing: bool,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -91,12 +94,22 @@ impl Error {
         self.setting
     }
 
+    /// Whether it says that a table or its folder does not exist, which may be only for now.
+    #[doc(hidden)]
+    pub fn is_missing(&self) -> bool {
+        self.is_missing
+    }
+
     fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), file: None, setting: None, source: None }
+        Self { kind, message: message.to_string(), file: None, setting: None, is_missing: false, source: None }
     }
 
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::new(ErrorKind::Usage, message)
+    }
+
+    pub(crate) fn missing(message: impl Display) -> Self {
+        Self { is_missing: true, ..Self::usage(message) }
     }
 
     pub(crate) fn unreadable(message: impl Display) -> Self {
@@ -105,6 +118,10 @@ impl Error {
 
     pub(crate) fn unavailable(message: impl Display) -> Self {
         Self::new(ErrorKind::Unavailable, message)
+    }
+
+    pub(crate) fn refused(message: impl Display) -> Self {
+        Self::new(ErrorKind::Refused, message)
     }
 
     pub(crate) fn history_lost(message: impl Display) -> Self {

@@ -13,6 +13,7 @@ use http_body_util::{BodyExt, Limited};
 use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
 use url::Url;
 
 use super::properties::Properties;
@@ -26,6 +27,10 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 /// A reply can hold a table's whole metadata.
 const MAX_REPLY_BYTES: usize = 512 << 20;
 const RETRIES: usize = 3;
+const MAX_QUOTED_CHARS: usize = 500;
+/// Where servers explain a failure: Iceberg's REST catalogs, OAuth2, Unity Catalog, AWS, and RFC 9457.
+const EXPLANATIONS: [&str; 8] =
+    ["/error/type", "/error/message", "/error", "/error_description", "/error_code", "/message", "/Message", "/detail"];
 
 /// What differs between HTTP clients. The files are PEM.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +43,8 @@ pub struct HttpSettings {
     pub client_certificate: Option<PathBuf>,
     /// Needed unless the certificate's file holds the key too.
     pub client_key: Option<PathBuf>,
+    /// Asks for gzip, and undoes it. Never for a store, whose objects must come as they were stored.
+    pub compressed: bool,
 }
 
 /// A blocking HTTP client that follows no redirect. Clones share their connections, whose number has no limit, so
@@ -52,6 +59,37 @@ pub struct Reply {
     pub body: Bytes,
 }
 
+impl Reply {
+    /// Whether it is a throttle or a server error.
+    pub fn may_pass(&self) -> bool {
+        self.status.is_server_error() || matches!(self.status.as_u16(), 408 | 429)
+    }
+
+    /// The status, and the server's own words on one line, without the secrets among `sent`.
+    pub fn describe(&self, sent: &Properties) -> String {
+        let said = sent.redact(&self.explanation());
+        let words: Vec<_> =
+            said.split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty()).collect();
+        if words.is_empty() {
+            return self.status.to_string();
+        }
+        let line: String = words.join(" ").chars().take(MAX_QUOTED_CHARS).collect();
+        format!("{} ({line})", self.status)
+    }
+
+    fn explanation(&self) -> String {
+        let Ok(body) = serde_json::from_slice::<Value>(&self.body) else {
+            // Gateways refuse in plain text. A success may hold credentials, and a page of HTML says little.
+            let text = str::from_utf8(&self.body).unwrap_or_default();
+            let is_quotable = !self.status.is_success() && !text.trim_start().starts_with(['<', '{']);
+            return if is_quotable { text.into() } else { String::new() };
+        };
+        let mut parts: Vec<_> = EXPLANATIONS.iter().filter_map(|path| body.pointer(path)?.as_str()).collect();
+        parts.dedup();
+        parts.join(": ")
+    }
+}
+
 impl Http {
     /// Nobody is contacted yet.
     pub fn new(settings: &HttpSettings) -> Result<Self> {
@@ -60,6 +98,7 @@ impl Http {
         let mut builder = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .http1_only()
+            .gzip(settings.compressed)
             .user_agent(concat!("laketail/", env!("CARGO_PKG_VERSION")))
             .read_timeout(timeout)
             .connect_timeout(timeout.min(CONNECT_TIMEOUT));
@@ -79,12 +118,22 @@ impl Http {
     }
 
     pub(crate) fn from_properties(properties: &Properties, timeout: Option<Duration>) -> Result<Self> {
+        Self::with_tls_properties(properties, HttpSettings { timeout, ..HttpSettings::default() })
+    }
+
+    /// A catalog's replies hold whole tables' metadata, which is worth compressing.
+    pub(crate) fn for_catalog(properties: &Properties) -> Result<Self> {
+        let timeout = properties.duration("rest.client.socket-timeout-ms", Duration::from_millis(1))?;
+        Self::with_tls_properties(properties, HttpSettings { timeout, compressed: true, ..HttpSettings::default() })
+    }
+
+    fn with_tls_properties(properties: &Properties, others: HttpSettings) -> Result<Self> {
         let path = |key| properties.get(key).map(PathBuf::from);
         let settings = HttpSettings {
-            timeout,
             ca_file: path("ssl.cabundle"),
             client_certificate: path("ssl.client.cert"),
             client_key: path("ssl.client.key"),
+            ..others
         };
         Self::new(&settings).map_err(|error| {
             Error::usage(format!("{error}. Check the properties ssl.cabundle, ssl.client.cert and ssl.client.key"))
@@ -97,6 +146,20 @@ impl Http {
     /// tried again a few times and then become [`Unavailable`](crate::ErrorKind::Unavailable), so a caller does not
     /// retry. Each try is built anew, since signatures age. `service` names the server in errors.
     pub fn send(&self, service: &str, build: impl Fn() -> Result<HttpRequest>) -> Result<Reply> {
+        let reply = self.send_while(service, build, Reply::may_pass)?;
+        if reply.may_pass() {
+            return Err(unreachable_service(service, format!("it answered {}", reply.status)));
+        }
+        Ok(reply)
+    }
+
+    /// As [`send`](Self::send), but the caller says which replies are worth another try, and gets the last of them.
+    pub fn send_while(
+        &self,
+        service: &str,
+        build: impl Fn() -> Result<HttpRequest>,
+        may_pass: impl Fn(&Reply) -> bool,
+    ) -> Result<Reply> {
         let mut delays = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(100))
             .with_jitter()
@@ -104,18 +167,13 @@ impl Http {
             .build();
         loop {
             let request = build()?;
-            let cause = match runtime()?.block_on(self.exchange(request)) {
-                Ok(reply) if reply.status.is_server_error() || matches!(reply.status.as_u16(), 408 | 429) => {
-                    format!("it answered {}", reply.status)
-                }
-                Ok(reply) => return Ok(reply),
-                Err(cause) => cause,
+            let outcome = runtime()?.block_on(self.exchange(request));
+            let cause = match &outcome {
+                Ok(reply) => may_pass(reply).then(|| format!("it answered {}", reply.status)),
+                Err(cause) => Some(cause.clone()),
             };
-            let Some(delay) = delays.next() else {
-                return Err(Error::unavailable(format!(
-                    "cannot reach {service}: {cause}. Check its address, and that it is up"
-                ))
-                .caused_by(cause));
+            let Some((cause, delay)) = cause.zip(delays.next()) else {
+                return outcome.map_err(|cause| unreachable_service(service, cause));
             };
             tracing::debug!("trying {service} again: {cause}");
             std::thread::sleep(delay);
@@ -161,6 +219,11 @@ pub(crate) fn retries() -> RetryConfig {
     RetryConfig { backoff, max_retries: 5, retry_timeout: Duration::from_secs(60) }
 }
 
+fn unreachable_service(service: &str, cause: String) -> Error {
+    Error::unavailable(format!("cannot reach {service}: {cause}. Check its address, and that it is up"))
+        .caused_by(cause)
+}
+
 fn read_pem(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| unusable_pem(path, &error).caused_by(error))
 }
@@ -197,8 +260,12 @@ pub fn basic_authorization(url: &Url) -> Option<String> {
         return None;
     }
     let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-    let pair: Vec<u8> = percent_decode_str(&pair).collect();
-    Some(format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair)))
+    Some(basic_header(percent_decode_str(&pair).collect::<Vec<u8>>()))
+}
+
+/// The `authorization` header for `USER:PASSWORD`.
+pub(crate) fn basic_header(pair: impl AsRef<[u8]>) -> String {
+    format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair))
 }
 
 /// Makes any text one segment of a path, or one value of a query.

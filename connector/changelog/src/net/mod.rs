@@ -1,14 +1,18 @@
-//! What all network clients share: the one async runtime, HTTP, properties and AWS credentials.
+//! What all network clients share: the one async runtime, HTTP, properties, tokens and cloud credentials.
 
 pub(crate) mod aws;
 mod http;
+mod oauth;
 mod properties;
 mod runtime;
+mod token;
 
 pub use ::http::{Method, StatusCode};
+pub use oauth::{OAuthClient, OAuthSettings};
 pub use properties::Properties;
 pub use runtime::runtime;
+pub use token::{Token, TokenFile, TokenSource};
 pub use url::Url;
 
 pub use self::http::{Http, HttpSettings, Reply, basic_authorization, escape, request};
-pub(crate) use self::http::{is_loopback, retries};
+pub(crate) use self::http::{basic_header, is_loopback, retries};

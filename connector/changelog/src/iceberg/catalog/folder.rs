@@ -63,7 +63,7 @@ pub(super) fn lacks_next_number(storage: &Storage, location: &str, metadata: &Me
 pub(super) fn newest_metadata(storage: &Storage, folder: &str) -> Result<String> {
     let names = storage.list(&format!("{folder}/metadata"))?.unwrap_or_default();
     let Some(highest) = names.iter().filter_map(|name| number(name)).max() else {
-        return Err(Error::usage(format!(
+        return Err(Error::missing(format!(
             "{folder} is not a table: it has no metadata/*.metadata.json and no _delta_log/*.json. Check the path"
         )));
     };
