@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use rdkafka::bindings::rd_kafka_IsolationLevel_t as Isolation;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
 use crate::native::{Consumer, Fault, admin};
@@ -167,6 +168,28 @@ impl Cluster {
     /// Each partition's first offset and true end. A topic that is not there has none.
     pub fn extents(&self, topic: &str) -> Result<Vec<(i64, i64)>> {
         (0..self.partitions(topic)?.unwrap_or(0)).map(|partition| self.offsets(topic, partition)).collect()
+    }
+
+    /// Waits until `read_committed` consumers can read all that the topic has now. False if an open transaction hides
+    /// some of that for longer than `patience`.
+    #[doc(hidden)]
+    pub fn becomes_readable(&self, topic: &str, partitions: i32, patience: Duration) -> Result<bool> {
+        let deadline = Instant::now() + patience;
+        let ends = |isolation| {
+            settle(|| admin::ends(&self.client, topic, partitions, isolation, TIMEOUT))
+                .map_err(|fault| self.explain(&format!("find the end of the topic {topic}"), fault))
+        };
+        let written = ends(Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED)?;
+        loop {
+            let readable = ends(Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED)?;
+            if written.iter().all(|(partition, end)| readable.get(partition) >= Some(end)) {
+                return Ok(true);
+            }
+            if Instant::now() >= deadline {
+                return Ok(false);
+            }
+            std::thread::sleep(10 * PAUSE);
+        }
     }
 
     /// Whether a topic has lost records to anything but compaction.

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use rdkafka::bindings::*;
 use rdkafka::types::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::codes::{rd_kafka_ConfigResource_error, rd_kafka_event_error, rd_kafka_topic_result_error};
+use super::codes::{code_in, rd_kafka_ConfigResource_error, rd_kafka_event_error, rd_kafka_topic_result_error};
 use super::ffi::{Owned, c_string, millis, owned, partitions_in};
 use super::{Consumer, Fault};
 use crate::{Member, NewTopic, Right, TopicIdentity};
@@ -203,6 +204,34 @@ pub(crate) fn topic_identity(
         TopicIdentity { id, partitions }
     };
     with_description(client, name, broker, timeout, |_| {}, read)
+}
+
+/// By partition, where a reader of that isolation level finds its end.
+pub(crate) fn ends(
+    client: &Consumer,
+    topic: &str,
+    partitions: i32,
+    isolation: rd_kafka_IsolationLevel_t,
+    timeout: Duration,
+) -> Result<HashMap<i32, i64>, Fault> {
+    let mut list = TopicPartitionList::new();
+    for partition in 0..partitions {
+        list.add_partition_offset(topic, partition, Offset::End)?;
+    }
+    // SAFETY: librdkafka copies the list, and any error is ours to free. The results belong to `event`, which outlives them.
+    unsafe {
+        let event = request(client, None, (timeout, 2 * timeout), |handle, options, queue| {
+            drop(Owned::new(rd_kafka_AdminOptions_set_isolation_level(options, isolation), rd_kafka_error_destroy));
+            rd_kafka_ListOffsets(handle, list.ptr(), options, queue);
+        })?;
+        let end = |result: &*const rd_kafka_ListOffsetsResultInfo_t| {
+            let place = rd_kafka_ListOffsetsResultInfo_topic_partition(*result);
+            Fault::check(code_in(&raw const (*place).err), String::new)?;
+            Ok(((*place).partition, (*place).offset))
+        };
+        let result = rd_kafka_event_ListOffsets_result(event.0);
+        array(|count| rd_kafka_ListOffsets_result_infos(result, count)).iter().map(end).collect()
+    }
 }
 
 pub(crate) struct Group {
