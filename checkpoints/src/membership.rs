@@ -6,9 +6,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+use crate::cluster::TIMEOUT;
 use crate::connection::{INSTANCE_ID, cannot_create};
 use crate::native::{Consumer, Fault, Polled, Rebalance};
 use crate::stored::Header;
@@ -23,6 +24,10 @@ pub struct Membership {
     /// With when it replaced one that had failed.
     consumer: Mutex<(Arc<Consumer>, Option<Instant>)>,
     slots: Slots,
+    slot_count: i32,
+    label: String,
+    /// What it posts with its slots' offsets, if its label has changed. Each commit of an offset holds the lock.
+    new_label: RwLock<Option<String>>,
     topic: Arc<str>,
     group: String,
     connection: Connection,
@@ -100,6 +105,9 @@ impl Membership {
             config,
             consumer,
             slots,
+            slot_count: store.slots,
+            label: label.into(),
+            new_label: None.into(),
             topic: store.topic.clone(),
             group: store.pipeline.clone(),
             connection: connection.clone(),
@@ -172,11 +180,70 @@ impl Membership {
         Some(Lease { membership: Holder::Shared(self.clone()), slot, generation, end: Cell::new(0) })
     }
 
+    /// The one that it joined with.
+    #[doc(hidden)]
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    #[doc(hidden)]
+    pub fn is_standing_by(&self) -> bool {
+        (0..self.slot_count).all(|slot| self.is_elsewhere(slot))
+    }
+
+    /// Posts this worker's present label on its slots, and gives the labels that are posted, by slot. A slot has none
+    /// if its owner's is the one that it joined with.
+    ///
+    /// A client id cannot change, and joining again under another would take the slots away for a while.
+    #[doc(hidden)]
+    pub fn exchange_labels(&self, label: &str) -> Result<HashMap<i32, String>> {
+        let wanted = (label != self.label).then(|| label.to_owned());
+        let is_outdated = |slot: &i32, posted: &HashMap<i32, String>| {
+            self.slots.lock().held(*slot).is_some() && posted.get(slot) != wanted.as_ref()
+        };
+        let posted = labels_in(&self.offsets()?);
+        let outdated: Vec<i32> = (0..self.slot_count).filter(|slot| is_outdated(slot, &posted)).collect();
+        if outdated.is_empty() {
+            return Ok(posted);
+        }
+        // The notices are read again under the lock, so that none is overwritten.
+        let mut new_label = self.new_label.write();
+        *new_label = wanted;
+        let mut offsets = TopicPartitionList::new();
+        for old in self.offsets()?.elements().iter().filter(|old| outdated.contains(&old.partition())) {
+            let offset = if let Offset::Offset(offset) = old.offset() { offset } else { 0 };
+            let metadata = notice::encode(notice::decode(old.metadata()), new_label.as_deref());
+            self.add_offset(&mut offsets, old.partition(), offset, metadata)
+                .map_err(|fault| self.explain("post a label in", fault))?;
+        }
+        self.consumer().commit(&offsets).map_err(|fault| self.explain("post a label in", fault))?;
+        drop(new_label);
+        Ok(labels_in(&self.offsets()?))
+    }
+
+    fn offsets(&self) -> Result<TopicPartitionList> {
+        let mut slots = TopicPartitionList::new();
+        slots.add_partition_range(&self.topic, 0, self.slot_count - 1);
+        self.consumer().committed(&mut slots, TIMEOUT).map_err(|fault| self.explain("read the offsets of", fault))?;
+        Ok(slots)
+    }
+
+    fn add_offset(&self, list: &mut TopicPartitionList, slot: i32, offset: i64, metadata: String) -> Result<(), Fault> {
+        let mut slot = list.add_partition(&self.topic, slot);
+        slot.set_offset(Offset::Offset(offset))?;
+        slot.set_metadata(metadata);
+        Ok(())
+    }
+
     /// Whether the group gave the slot to another worker. One that is cut off from the group cannot know.
     pub fn is_elsewhere(&self, slot: i32) -> bool {
         let share = self.slots.lock();
         share.is_agreed && share.held(slot).is_none()
     }
+}
+
+fn labels_in(offsets: &TopicPartitionList) -> HashMap<i32, String> {
+    offsets.elements().iter().filter_map(|slot| Some((slot.partition(), notice::label_in(slot.metadata())?))).collect()
 }
 
 /// One spell of owning a slot. It only keeps workers from fencing each other; the fencing keeps events safe.
@@ -238,9 +305,9 @@ impl Lease<'_> {
 
     fn commit(&self, notices: Vec<Notice>) -> Result<(), Fault> {
         let mut offsets = TopicPartitionList::new();
-        let mut slot = offsets.add_partition(&self.membership.topic, self.slot);
-        slot.set_offset(Offset::Offset(self.end.get()))?;
-        slot.set_metadata(notice::encode(notices));
+        let new_label = self.membership.new_label.read();
+        let metadata = notice::encode(notices, new_label.as_deref());
+        self.membership.add_offset(&mut offsets, self.slot, self.end.get(), metadata)?;
         self.membership.consumer().commit(&offsets)
     }
 }

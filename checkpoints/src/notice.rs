@@ -3,9 +3,12 @@
 //! A slot's notices are the metadata of the offset that its owner commits in the consumer group. That takes no
 //! transaction, which a stopped table may be unable to make, and leaves the checkpoints alone. Whoever opens the
 //! slot next clears them.
+//!
+//! The same metadata holds the owner's label, once that is no longer the one that it joined with.
 
 use rdkafka::TopicPartitionList;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::cluster::TIMEOUT;
 use crate::{Checkpoint, Result, Store};
@@ -39,10 +42,10 @@ fn place(checkpoint: Option<&Checkpoint>) -> String {
 }
 
 /// To fit, reasons are cut short, and then tables are left out.
-pub(crate) fn encode(mut notices: Vec<Notice>) -> String {
+pub(crate) fn encode(mut notices: Vec<Notice>, label: Option<&str>) -> String {
     let mut longest = LIMIT_BYTES;
     loop {
-        let text = serde_json::to_string(&notices).unwrap_or_default();
+        let text = with_label(&notices, label);
         if text.len() <= LIMIT_BYTES {
             return text;
         }
@@ -52,6 +55,24 @@ pub(crate) fn encode(mut notices: Vec<Notice>) -> String {
         longest /= 2;
         notices.iter_mut().for_each(|notice| notice.reason.truncate(notice.reason.floor_char_boundary(longest)));
     }
+}
+
+/// The label is one more field of the first entry, so that earlier releases still read the notices.
+fn with_label(notices: &[Notice], label: Option<&str>) -> String {
+    let mut entries: Vec<Value> = notices.iter().map(|notice| json!(notice)).collect();
+    if let Some(label) = label {
+        entries.resize(entries.len().max(1), json!({}));
+        entries[0]["label"] = label.into();
+    }
+    Value::from(entries).to_string()
+}
+
+pub(crate) fn decode(text: &str) -> Vec<Notice> {
+    serde_json::from_str(text).unwrap_or_default()
+}
+
+pub(crate) fn label_in(text: &str) -> Option<String> {
+    serde_json::from_str::<Value>(text).ok()?[0]["label"].as_str().map(String::from)
 }
 
 impl Store {
@@ -65,7 +86,6 @@ impl Store {
         consumer
             .committed(&mut slots, TIMEOUT)
             .map_err(|error| cluster.explain(&format!("read the offsets of the group {}", self.pipeline), error))?;
-        let decode = |text: &str| serde_json::from_str::<Vec<Notice>>(text).unwrap_or_default();
         Ok(slots.elements().iter().flat_map(|slot| decode(slot.metadata())).collect())
     }
 }
@@ -75,13 +95,16 @@ mod tests {
     use super::*;
 
     fn round_trip(tables: usize) -> Vec<Notice> {
-        let text = encode((0..tables).map(|n| Notice::new(&format!("db.t{n}"), None, "é".repeat(500))).collect());
+        let notices = (0..tables).map(|n| Notice::new(&format!("db.t{n}"), None, "é".repeat(500)));
+        let text = encode(notices.collect(), Some("0badcafe"));
         assert!(text.len() <= LIMIT_BYTES);
-        serde_json::from_str(&text).unwrap()
+        assert_eq!(label_in(&text).unwrap(), "0badcafe");
+        decode(&text)
     }
 
     #[test]
     fn reasons_are_cut_before_tables_are_left_out() {
+        assert_eq!(round_trip(0), []);
         assert_eq!(round_trip(2)[1].reason, "é".repeat(500));
         assert_eq!(round_trip(50).len(), 50);
         assert!((50..500).contains(&round_trip(500).len()));

@@ -111,6 +111,10 @@ impl Destination for Mirror {
         })
     }
 
+    fn release(&self, table: &str) {
+        self.claims.lock().retain(|_, claimant| claimant != table);
+    }
+
     fn prepare(&self) -> Result<()> {
         let _turn = self.store.database.wait_for_turn();
         prepared_session(&self.store).map(drop)
@@ -132,6 +136,10 @@ impl Group for Mirror {
     fn join(&self, table_list: &str) -> Result<()> {
         self.membership.join(table_list);
         Ok(())
+    }
+
+    fn relist(&self, table_list: &str) {
+        self.membership.relist(table_list);
     }
 
     fn leave(&self) {

@@ -40,6 +40,10 @@ pub fn owner_of(workers: &[Worker], slot: i32) -> Option<&Worker> {
     workers.get((slot as usize).checked_rem(workers.len())?)
 }
 
+fn label_of(table_list: &str) -> String {
+    format!("{:08x}", hash_of(&[table_list]) as u32)
+}
+
 impl Membership {
     pub fn new(store: Arc<Store>) -> Self {
         Self { store, standing: None.into(), attendance: Mutex::default() }
@@ -48,10 +52,17 @@ impl Membership {
     pub fn join(&self, table_list: &str) {
         let worker = Worker {
             id: format!("{:012x}{:04x}", now_ms(), fastrand::u16(..)),
-            label: format!("{:08x}", hash_of(&[table_list]) as u32),
+            label: label_of(table_list),
             name: format!("laketail#{}", std::process::id()),
         };
         *self.standing.lock() = Some(Standing { worker, roster: None });
+    }
+
+    /// The roster has it after the next attendance.
+    pub fn relist(&self, table_list: &str) {
+        if let Some(standing) = &mut *self.standing.lock() {
+            standing.worker.label = label_of(table_list);
+        }
     }
 
     pub fn leave(&self) {

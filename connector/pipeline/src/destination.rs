@@ -19,7 +19,7 @@ use crate::table_config::TableConfig;
 /// Every call may block, but must end in bounded time.
 pub trait Destination: Group + Send + Sync + 'static {
     /// The settings that may differ between tables.
-    type Options: Send + Sync + 'static;
+    type Options: PartialEq + Send + Sync + 'static;
     type Batch: Batch;
     type Target: Target<Batch = Self::Batch>;
     type Writer: Writer<Batch = Self::Batch>;
@@ -32,6 +32,9 @@ pub trait Destination: Group + Send + Sync + 'static {
 
     /// Gives a table its target, and refuses one that would collide with another table's. It contacts nobody.
     fn target(&self, table: &TableConfig, options: &Self::Options) -> Result<Self::Target>;
+
+    /// Lets other tables have the targets that this one was given. What was written to them stays.
+    fn release(&self, _table: &str) {}
 
     /// Creates what holds the checkpoints, unless it is there. Refuses it if it could lose one.
     fn prepare(&self) -> Result<()>;
@@ -52,6 +55,10 @@ pub trait Group {
     /// `table_list` names the tables that this worker was given, for the members to compare.
     fn join(&self, table_list: &str) -> Result<()>;
 
+    /// Changes the table list that it joined with, and moves no slot. It does not block. The others see the new list
+    /// soon after its next call of [`members`](Self::members).
+    fn relist(&self, _table_list: &str) {}
+
     /// Call it once every writer is dropped.
     fn leave(&self);
 
@@ -71,7 +78,7 @@ pub trait Group {
 #[derive(Clone, Copy, Debug)]
 pub struct Members {
     pub count: usize,
-    /// Those that joined with another table list than this worker.
+    /// Those that have another table list than this worker.
     pub with_other_tables: usize,
 }
 

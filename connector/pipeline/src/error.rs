@@ -77,6 +77,8 @@ struct Details {
     file: Option<String>,
     /// The key of the setting that the error is about.
     setting: Option<&'static str>,
+    /// A table, a namespace or a folder does not exist.
+    is_missing: bool,
     message: String,
     advice: Option<String>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
@@ -90,6 +92,7 @@ impl Error {
             table: None,
             file: None,
             setting: None,
+            is_missing: false,
             message: message.to_string(),
             advice: None,
             source: None,
@@ -176,6 +179,10 @@ impl Error {
     pub fn setting(&self) -> Option<&'static str> {
         self.0.setting
     }
+
+    pub fn is_missing(&self) -> bool {
+        self.0.is_missing
+    }
 }
 
 /// Names and paths come from tables, so they must not drive a terminal.
@@ -207,7 +214,9 @@ impl From<laketail_changelog::Error> for Error {
         };
         let file = source.file().map(String::from);
         let setting = source.setting().map(|setting| setting.key());
+        let is_missing = source.is_missing();
         let mut error = Self::from_source(kind, source);
+        error.0.is_missing = is_missing;
         error.0.file = file;
         error.0.setting = setting;
         error

@@ -23,6 +23,7 @@ const FORGOTTEN: Duration = Duration::from_secs(60);
 
 /// A table as it was last seen, so that one that has not changed costs only a poll.
 struct Sighting {
+    config: Arc<TableConfig>,
     table: Table,
     checkpoint_step: u64,
     backlog: Backlog,
@@ -56,9 +57,9 @@ pub fn start(status: Arc<Status>) {
     });
 }
 
-fn look(config: &TableConfig, checkpoint: &Checkpoint, earlier: Option<Sighting>) -> Result<Sighting> {
+fn look(config: &Arc<TableConfig>, checkpoint: &Checkpoint, earlier: Option<Sighting>) -> Result<Sighting> {
     let seen = Instant::now();
-    let table = match earlier {
+    let table = match earlier.filter(|earlier| Arc::ptr_eq(&earlier.config, config)) {
         None => config.open()?,
         Some(mut earlier) => {
             if !earlier.table.refresh()? && earlier.checkpoint_step == checkpoint.step {
@@ -69,5 +70,5 @@ fn look(config: &TableConfig, checkpoint: &Checkpoint, earlier: Option<Sighting>
         }
     };
     let backlog = Backlog::new(&table, checkpoint, &backlog::survey(config, &table, checkpoint)?, seen);
-    Ok(Sighting { table, checkpoint_step: checkpoint.step, backlog })
+    Ok(Sighting { config: config.clone(), table, checkpoint_step: checkpoint.step, backlog })
 }

@@ -32,9 +32,9 @@ impl Alias {
         TableName { db: fill(&self.0.db, table), table: fill(&self.0.table, table) }
     }
 
-    /// Whether it tells apart the tables of one namespace.
-    pub fn has_table(&self) -> bool {
-        self.to_string().contains("{table}")
+    /// Whether it is the same for every table.
+    pub fn is_fixed(&self) -> bool {
+        !self.to_string().contains('{')
     }
 }
 

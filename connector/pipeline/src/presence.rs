@@ -1,4 +1,4 @@
-//! Whether the pattern that found a table still lists it. A table that is gone is no part of the pipeline.
+//! Whether a table, with the settings that it has, is still a part of the pipeline.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
@@ -16,17 +16,16 @@ impl Presence {
         self.is_gone.load(Ordering::SeqCst)
     }
 
-    /// `waker` is woken when the table goes or comes back.
+    /// `waker` is woken by each call of [`set_gone`](Self::set_gone).
     pub fn watch(&self, waker: &Waker) {
         self.watcher.lock().get_or_insert_with(|| waker.clone());
     }
 
-    /// Says whether that is news.
-    pub fn set_gone(&self, is_gone: bool) -> bool {
-        let is_news = self.is_gone.swap(is_gone, Ordering::SeqCst) != is_gone;
-        if let Some(watcher) = self.watcher.lock().as_ref().filter(|_| is_news) {
+    /// There is no way back: a table that returns is configured anew. Call it again then, to wake its task.
+    pub fn set_gone(&self) {
+        self.is_gone.store(true, Ordering::SeqCst);
+        if let Some(watcher) = &*self.watcher.lock() {
             watcher.wake_by_ref();
         }
-        is_news
     }
 }

@@ -42,6 +42,8 @@ struct Row {
 }
 
 pub enum Trouble {
+    /// The table does not exist yet.
+    Awaited(Error),
     Retrying(Error),
     Stopped(Error),
 }
@@ -100,13 +102,20 @@ pub struct TableReport {
 
 /// What the worker's tasks write.
 impl Status {
+    /// It replaces the row of the same table with other settings.
     pub(crate) fn add(&self, config: &Arc<TableConfig>, slot: i32) {
         let mut inner = self.0.lock();
         inner.slots.entry(slot).or_insert(SlotState::Unassigned);
-        inner.tables.entry(config.id.clone()).or_insert_with(|| {
+        if !inner.tables.get(&config.id).is_some_and(|row| Arc::ptr_eq(&row.config, config)) {
             telemetry::table_found(&config.id);
-            Row { config: config.clone(), slot, checkpoint: None, trouble: None, backlog: None, loaded: 0.0 }
-        });
+            let row = Row { config: config.clone(), slot, checkpoint: None, trouble: None, backlog: None, loaded: 0.0 };
+            inner.tables.insert(config.id.clone(), row);
+        }
+    }
+
+    /// Forgets a worker that has ended, before another starts in the same process.
+    pub fn clear(&self) {
+        *self.0.lock() = Inner::default();
     }
 
     pub(crate) fn start(&self) {
@@ -222,6 +231,7 @@ impl Status {
         }));
         let own = inner.rows().filter(|row| inner.state_of(row) != TableState::Standby);
         reasons.extend(own.filter_map(|row| row.trouble.as_ref()).map(|trouble| match trouble {
+            Trouble::Awaited(error) => format!("waiting: {error}"),
             Trouble::Retrying(error) => format!("retrying: {error}"),
             Trouble::Stopped(error) => format!("stopped: {error}"),
         }));
@@ -251,6 +261,7 @@ impl Inner {
             _ if matches!(slot, Some(SlotState::Elsewhere)) => TableState::Standby,
             Some(Trouble::Stopped(_)) => TableState::Stopped,
             _ if !can_commit => TableState::Waiting,
+            Some(Trouble::Awaited(_)) => TableState::Waiting,
             Some(Trouble::Retrying(_)) => TableState::Retrying,
             None if row.checkpoint.as_ref().is_some_and(states::is_loading) => TableState::Loading,
             None => TableState::Following,

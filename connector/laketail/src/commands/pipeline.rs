@@ -36,7 +36,7 @@ pub fn run_worker<D: Backend>(config: &Config, status: Arc<Status>, shutdown: Ar
     let budget = Budget::new(&config.process.limits, config.slots() as usize)?.enforce();
     let role = if config.worker.once { Role::SingleRun } else { Role::Service };
     let discovery = discover::<D>(config, &budget, role)?;
-    worker::run(discovery, Setup { role, budget, clock: Clock::default(), status, shutdown })
+    worker::run(Arc::new(discovery), Setup { role, budget, clock: Clock::default(), status, shutdown })
 }
 
 fn discover<D: Backend>(config: &Config, budget: &Budget, role: Role) -> Result<Discovery<D>> {

@@ -31,7 +31,7 @@ pub struct NewTasks {
 
 impl<D: Destination> Worker<D> {
     /// The destination must be prepared, and a service must have joined its group.
-    pub fn new(discovery: Discovery<D>, setup: Setup) -> Self {
+    pub fn new(discovery: Arc<Discovery<D>>, setup: Setup) -> Self {
         let context = Context::new(discovery, setup);
         if context.is_single_run() && context.discovery.table_count() == 0 {
             context.shutdown.request();

@@ -29,7 +29,7 @@ pub struct Setup {
 }
 
 pub struct Context<D: Destination> {
-    pub discovery: Discovery<D>,
+    pub discovery: Arc<Discovery<D>>,
     pub scheduler: Arc<Scheduler>,
     pub planners: Planners,
     pub role: Role,
@@ -43,7 +43,7 @@ pub struct Context<D: Destination> {
 }
 
 impl<D: Destination> Context<D> {
-    pub fn new(discovery: Discovery<D>, Setup { role, budget, clock, status, shutdown }: Setup) -> Self {
+    pub fn new(discovery: Arc<Discovery<D>>, Setup { role, budget, clock, status, shutdown }: Setup) -> Self {
         let scheduler = Scheduler::new(budget, clock.clone());
         Self {
             discovery,

@@ -1,5 +1,6 @@
 //! Runs a worker on threads, from its first contact with the destination to its end.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::assembly::Worker;
@@ -15,13 +16,13 @@ use crate::status::Concern;
 
 /// How many tables may poll or plan at once, those that have been at it for long aside.
 const TABLE_THREADS: usize = 16;
-/// How soon a table that a pattern found gets its task.
+/// How soon a table that joins the pipeline gets its task.
 const ADOPT_INTERVAL: Duration = Duration::from_millis(200);
 /// At the end, a task that hangs is waited for this long. Only a slot's can be in the middle of a commit.
 const TABLE_PATIENCE: Duration = Duration::from_secs(5);
 const UPKEEP_PATIENCE: Duration = Duration::from_secs(1);
 
-pub fn run<D: Destination>(discovery: Discovery<D>, setup: Setup) -> Result<()> {
+pub fn run<D: Destination>(discovery: Arc<Discovery<D>>, setup: Setup) -> Result<()> {
     if !get_ready(&discovery, &setup)? {
         return Ok(());
     }
@@ -61,10 +62,13 @@ fn get_ready<D: Destination>(discovery: &Discovery<D>, setup: &Setup) -> Result<
         status.add(&route.config, destination.slot_of(&route.config.id));
     }
     // A mistake in naming a lone table shows before the destination is waited for.
-    if let Some(Err(error)) = discovery.only_table().map(|route| route.config.open().and(route.target.check_options()))
-        && !policy::may_pass(error.kind())
-    {
-        return Err(about(error));
+    if let Some(route) = discovery.only_table() {
+        match route.config.open() {
+            Err(error) if !policy::may_pass(error.kind()) && !route.config.is_awaited(&error) => {
+                return Err(about(error));
+            }
+            _ => route.target.check_options().map_err(about)?,
+        }
     }
     let prepare = || {
         let prepared = destination.prepare().map_err(about);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use laketail_changelog::Reason;
 use laketail_checkpoints::full::{Checkpoint, Repair};
@@ -12,7 +12,7 @@ use super::context::Context;
 use super::follower::{Advance, Beginning, Follower};
 use super::settling::Waited;
 use super::task::{Task, Wait};
-use crate::checkpoint::states;
+use crate::checkpoint::{start, states};
 use crate::config::OnLostHistory;
 use crate::destination::{Destination, Stop};
 use crate::discovery::Route;
@@ -21,9 +21,14 @@ use crate::policy::Decision;
 use crate::retry::Retry;
 use crate::status::Trouble;
 
+/// Looking for a table that is not there costs more than a poll.
+const FASTEST_SEARCH: Duration = Duration::from_secs(1);
+
 enum State<D: Destination> {
     /// It has no follower, and starts one when the slot is open and the back-off is over.
     Idle,
+    /// The table does not exist yet, as this error says. It is looked for again at that time.
+    Awaiting(Error, Instant),
     Following(Box<Follower<D>>),
     /// The follower's chunk is in the slot's queue.
     Committing(Box<Follower<D>>),
@@ -41,6 +46,10 @@ pub struct TableTask<D: Destination> {
     lost_after: Option<Checkpoint>,
     /// How long the commits after the step of this number have waited to settle.
     settling_after: Option<(u64, Waited)>,
+    /// Whether the log has said that the table is awaited.
+    has_awaited: bool,
+    /// Whether a follower has been opened with these settings.
+    has_followed: bool,
 }
 
 impl<D: Destination> Task for TableTask<D> {
@@ -67,7 +76,18 @@ impl<D: Destination> TableTask<D> {
     pub fn new(context: Arc<Context<D>>, route: Arc<Route<D::Target>>, queue: Arc<CommitQueue<D::Batch>>) -> Self {
         let name = format!("the table {}", route.config.id);
         let retry = context.new_retry();
-        Self { context, route, queue, name, state: State::Idle, retry, lost_after: None, settling_after: None }
+        Self {
+            context,
+            route,
+            queue,
+            name,
+            state: State::Idle,
+            retry,
+            lost_after: None,
+            settling_after: None,
+            has_awaited: false,
+            has_followed: false,
+        }
     }
 
     /// After an error the state is `Idle`, so the follower is gone.
@@ -77,7 +97,11 @@ impl<D: Destination> TableTask<D> {
             State::Committing(follower) => self.await_reply(follower),
             _ if self.context.shutdown.is_requested() => Ok(self.end(state)),
             _ if self.route.config.presence.is_gone() => Ok(self.leave()),
-            State::Idle => self.start(),
+            State::Awaiting(error, due) if self.context.clock.now() < due => {
+                self.state = State::Awaiting(error, due);
+                Ok(Wait::Until(due))
+            }
+            State::Idle | State::Awaiting(..) => self.start(),
             State::Following(follower) => self.follow(follower, waker),
             State::Stopped(stop) => Ok(self.stay_stopped(stop)),
         }
@@ -101,9 +125,17 @@ impl<D: Destination> TableTask<D> {
         };
         let settling_after = self.settling_after.filter(|(step, _)| *step == states::last_step(stored.as_ref()));
         let waited = settling_after.map(|(_, waited)| waited).filter(|_| beginning == Beginning::AtCheckpoint);
-        self.publish();
+        // A table that is awaited stays so while it is looked for.
+        if self.has_followed || !self.has_awaited {
+            self.publish();
+        }
+        let has_place = stored.as_ref().is_some_and(|stored| stored.position.is_some());
         let follower =
             Follower::open(self.context.clone(), self.route.clone(), self.queue.clone(), stored, beginning, waited)?;
+        if !self.has_followed {
+            start::tell_if_unused(&self.route.config, &self.route.target, has_place);
+            self.has_followed = true;
+        }
         self.state = State::Following(Box::new(follower));
         Ok(self.at_once())
     }
@@ -191,12 +223,27 @@ impl<D: Destination> TableTask<D> {
         self.at_once()
     }
 
-    /// A table that comes back starts afresh from its checkpoint.
+    /// A table that comes back, or has new settings, starts afresh from its checkpoint.
     fn leave(&mut self) -> Wait {
         self.queue.remove_stop(&self.route.config.id);
-        self.retry = self.context.new_retry();
-        self.lost_after = None;
-        if self.context.is_single_run() { Wait::Done } else { Wait::ForWake }
+        if self.context.is_single_run() {
+            return Wait::Done;
+        }
+        let Some(route) = self.context.discovery.successor(&self.route) else { return Wait::ForWake };
+        self.context.status.add(&route.config, self.context.destination().slot_of(&route.config.id));
+        *self = Self::new(self.context.clone(), route, self.queue.clone());
+        self.at_once()
+    }
+
+    fn await_table(&mut self, error: Error) -> Wait {
+        if !self.has_awaited {
+            tracing::info!(table = error.table(), "{error}. It is waited for, as --wait says");
+            self.has_awaited = true;
+        }
+        self.retry.succeeded();
+        let due = self.context.clock.now() + self.route.config.options.poll.max(FASTEST_SEARCH);
+        self.state = State::Awaiting(error, due);
+        Wait::Until(due)
     }
 
     fn end(&mut self, state: State<D>) -> Wait {
@@ -214,9 +261,12 @@ impl<D: Destination> TableTask<D> {
     fn fail(&mut self, error: Error, began_at: Option<Checkpoint>, began: Instant) -> Wait {
         let table = self.route.config.id.clone();
         let stored = self.stored();
-        // The checkpoint was moved during the turn, perhaps by an operator. If the error still holds, it comes again.
-        if stored != began_at {
+        // The checkpoint or the settings changed during the turn. If the error still holds, it comes again.
+        if stored != began_at || self.route.config.presence.is_gone() {
             return self.at_once();
+        }
+        if self.route.config.is_awaited(&error) {
+            return self.await_table(error.in_table(&table));
         }
         let may_reload = self.may_reload(stored.as_ref(), error.kind());
         match self.retry.decide(error.in_table(&table), began, may_reload) {
@@ -228,8 +278,7 @@ impl<D: Destination> TableTask<D> {
                 self.lost_after = stored;
             }
             // A single run does not list its patterns as it goes.
-            Decision::Stop(_)
-                if self.context.is_single_run() && self.context.discovery.has_left(&self.route.config) => {}
+            Decision::Stop(_) if self.context.is_single_run() && self.context.discovery.has_left(&self.route) => {}
             Decision::Stop(error) => {
                 let stop = Stop { table, at: stored, error: error.clone() };
                 self.queue.add_stop(stop.clone());
@@ -257,6 +306,7 @@ impl<D: Destination> TableTask<D> {
     fn publish(&self) {
         let trouble = match &self.state {
             State::Stopped(stop) => Some(Trouble::Stopped(stop.error.clone())),
+            State::Awaiting(error, _) => Some(Trouble::Awaited(error.clone())),
             _ => self.retry.cause().cloned().map(Trouble::Retrying),
         };
         self.context.status.set_table(&self.route.config.id, self.stored(), trouble);

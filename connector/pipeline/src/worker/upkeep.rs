@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::context::Context;
 use super::task::{Task, Wait};
 use crate::destination::{Destination, Members};
+use crate::discovery::FASTEST_LISTING;
 use crate::retry::Retry;
 use crate::status::Concern;
 use crate::{policy, telemetry};
@@ -17,15 +18,12 @@ const COMPARE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub fn tasks<D: Destination>(context: &Arc<Context<D>>) -> Vec<Box<dyn Task>> {
     let now = context.clock.now();
-    let mut tasks: Vec<Box<dyn Task>> = vec![
+    report_listing(context);
+    vec![
         Box::new(ServeGroup { context: context.clone(), retry: context.new_retry() }),
-        Box::new(CompareMembers { context: context.clone(), due: now + COMPARE_INTERVAL / 2 }),
-    ];
-    if let Some(interval) = context.discovery.listing_interval() {
-        report_listing(context);
-        tasks.push(Box::new(ListPatterns { context: context.clone(), interval, due: now + interval }));
-    }
-    tasks
+        Box::new(CompareMembers { context: context.clone(), due: now + COMPARE_INTERVAL / 2, table_list: None }),
+        Box::new(ListPatterns { context: context.clone(), listed: now }),
+    ]
 }
 
 struct ServeGroup<D: Destination> {
@@ -59,6 +57,8 @@ impl<D: Destination> Task for ServeGroup<D> {
 struct CompareMembers<D: Destination> {
     context: Arc<Context<D>>,
     due: Instant,
+    /// What the group was last told.
+    table_list: Option<Arc<str>>,
 }
 
 impl<D: Destination> Task for CompareMembers<D> {
@@ -70,17 +70,26 @@ impl<D: Destination> Task for CompareMembers<D> {
         if self.context.shutdown.is_requested() {
             return Wait::Done;
         }
-        if self.context.clock.now() >= self.due {
+        let table_list = self.context.discovery.table_list();
+        let is_new_list = self.table_list.as_ref() != Some(&table_list);
+        if is_new_list {
+            self.context.destination().relist(&table_list);
+        }
+        let has_changed = self.table_list.replace(table_list).is_some() && is_new_list;
+        if has_changed || self.context.clock.now() >= self.due {
             let members = self.context.destination().members();
             let outage = members.as_ref().err().filter(|error| policy::may_pass(error.kind()));
             self.context.status.set_concern(Concern::Destination, outage.map(ToString::to_string));
             let pause = if outage.is_some() { COMPARE_INTERVAL / 2 } else { COMPARE_INTERVAL };
             self.due = self.context.clock.now() + pause;
-            if let Ok(members) = members {
+            // The others have until the next comparison to read the new config too.
+            if let Ok(members) = members
+                && !has_changed
+            {
                 self.report(members);
             }
         }
-        Wait::Until(self.due)
+        Wait::Until(self.due.min(self.context.clock.now() + FASTEST_LISTING))
     }
 }
 
@@ -103,8 +112,7 @@ impl<D: Destination> CompareMembers<D> {
 
 struct ListPatterns<D: Destination> {
     context: Arc<Context<D>>,
-    interval: Duration,
-    due: Instant,
+    listed: Instant,
 }
 
 impl<D: Destination> Task for ListPatterns<D> {
@@ -116,12 +124,13 @@ impl<D: Destination> Task for ListPatterns<D> {
         if self.context.shutdown.is_requested() {
             return Wait::Done;
         }
-        if self.context.clock.now() >= self.due {
+        if self.context.clock.since(self.listed) >= self.context.discovery.listing_interval() {
             self.context.discovery.list_again();
             report_listing(&self.context);
-            self.due = self.context.clock.now() + self.interval;
+            self.listed = self.context.clock.now();
         }
-        Wait::Until(self.due)
+        // A new config may bring a pattern that is due sooner.
+        Wait::Until(self.context.clock.now() + FASTEST_LISTING)
     }
 }
 

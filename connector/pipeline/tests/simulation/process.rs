@@ -120,7 +120,7 @@ impl Process {
         let status = Arc::<Status>::default();
         let shutdown = Arc::<Shutdown>::default();
         let setup = Setup { role, budget, clock: clock.clone(), status: status.clone(), shutdown: shutdown.clone() };
-        let new = Worker::new(discovery, setup).new_tasks();
+        let new = Worker::new(Arc::new(discovery), setup).new_tasks();
         let schedule = |task| Scheduled { task, woken: Arc::default(), wait: Wait::Until(clock.now()) };
         let tasks = new.slots.into_iter().chain(new.tables).map(schedule).collect();
         Self { link, status, role, shutdown, tasks, clock: clock.clone() }
