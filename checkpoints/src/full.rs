@@ -78,13 +78,18 @@ pub struct Redaction {
     /// Tells one secret from another, and does not give it away. `None` if no column is hashed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_fingerprint: Option<String>,
+    /// The Iceberg schema or Delta version up to which the columns' names have been followed.
+    pub followed_to: i64,
+    /// The events of this step and of earlier ones were made under other settings.
+    pub after_step: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RedactedColumn {
-    #[serde(flatten)]
-    pub column: Column,
     pub treatment: Treatment,
+    /// It is any field that has one of these names, or the id of one of `fields`.
+    pub names: Vec<String>,
+    pub fields: Vec<Column>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -29,6 +29,9 @@ pub enum ErrorKind {
 pub enum Setting {
     Filter,
     Columns,
+    ExcludeColumns,
+    Mask,
+    MaskSecret,
     Key,
     IgnoreChanges,
     WhenChanged,
@@ -48,6 +51,9 @@ impl Setting {
         match self {
             Self::Filter => "where",
             Self::Columns => "columns",
+            Self::ExcludeColumns => "exclude_columns",
+            Self::Mask => "mask",
+            Self::MaskSecret => "mask_secret",
             Self::Key => "key",
             Self::IgnoreChanges => "ignore_changes",
             Self::WhenChanged => "when_changed",
@@ -151,6 +157,12 @@ impl Error {
     pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let source: Box<dyn std::error::Error + Send + Sync> = source.into();
         Self { source: Some(Arc::from(source)), ..self }
+    }
+
+    /// With other text for its message and its file. Its source is dropped, since that has the old text.
+    pub(crate) fn reworded(self, reword: impl Fn(&str) -> String) -> Self {
+        let file = self.file.as_deref().map(|file| reword(file).into());
+        Self { message: reword(&self.message), file, source: None, ..self }
     }
 
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::schema::{Field, Leaf};
-use crate::{Choice, Commit, Error, Plan, Ref, Result, State, Step, View};
+use crate::{Commit, Error, FullChoice, Plan, Ref, Result, State, Step, View};
 
 /// How far a table's metadata had come when it was read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -137,8 +137,23 @@ pub(crate) trait Schemas {
     /// A column that the current schema lacks, such as a dropped one.
     fn other_column(&self, name: &str) -> Result<Option<Leaf>>;
 
+    /// A count that rises as the table's schema changes. Checkpoints store it.
+    fn schema_count(&self) -> i64;
+
+    /// The schemas that lead from the one at `count` to that of `step`.
+    fn schemas_after(&self, count: i64, step: &Step) -> Result<SchemaTrail>;
+
     /// What a choice selects in a schema, by default the current one.
-    fn view(&self, schema_id: Option<i32>, choice: &Choice) -> Result<View>;
+    fn view(&self, schema_id: Option<i32>, choice: &FullChoice) -> Result<View>;
+}
+
+pub(crate) struct SchemaTrail {
+    /// Those that the table still has, oldest first, each with the ids that it had in its time.
+    pub later: Vec<Vec<Field>>,
+    /// The fields that the step is read in, however old they are. Empty if the table has forgotten them.
+    pub own: Vec<Field>,
+    /// The count that the step has come to.
+    pub count: i64,
 }
 
 /// From a step to the files that it reads.
@@ -147,5 +162,5 @@ pub(crate) trait Planning {
     ///
     /// The same step and choice give the same digest and the same changes in the same order, in any process and
     /// after any later commit. That is what lets a step resume by count. Where this cannot hold, planning fails.
-    fn plan(&self, step: &Step, choice: &Choice) -> Result<Plan>;
+    fn plan(&self, step: &Step, choice: &FullChoice) -> Result<Plan>;
 }

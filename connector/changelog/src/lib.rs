@@ -23,6 +23,7 @@ mod format;
 pub mod fuzzing;
 mod iceberg;
 mod key_cache;
+mod masking;
 mod naming;
 /// For the `laketail` program, and no part of the stable API.
 #[doc(hidden)]
@@ -31,6 +32,9 @@ mod page_memory;
 mod parallel;
 mod plan;
 mod read;
+/// For the `laketail` program, and no part of the stable API.
+#[doc(hidden)]
+pub mod redaction;
 mod resources;
 mod retype;
 mod scalar;
@@ -67,4 +71,6 @@ pub use step::{Reason, Ref, State, Step};
 #[doc(hidden)]
 pub use storage::{StorageFault, StorageHook, StorageWatch};
 pub use table::{Table, TableName};
+#[doc(hidden)]
+pub use view::FullChoice;
 pub use view::{Choice, View};

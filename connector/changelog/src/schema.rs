@@ -55,11 +55,22 @@ pub struct Field {
     /// What rows written before the field existed hold, in Iceberg's JSON notation.
     #[serde(skip)]
     pub default: Option<serde_json::Value>,
+    /// Only a view's fields have one.
+    #[serde(skip)]
+    pub mask: Option<Mask>,
+}
+
+/// What is read in place of a field's stored values.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mask {
+    Null,
+    /// The field is a string, made from values of this type.
+    Hash(Box<Type>),
 }
 
 impl Field {
     pub fn new(id: i32, name: impl Into<String>, ty: Type) -> Self {
-        Self { id, name: name.into(), ty, default: None }
+        Self { id, name: name.into(), ty, default: None, mask: None }
     }
 
     /// Iceberg's row lineage column.
@@ -88,6 +99,26 @@ impl Type {
                 Self::Map(entry) => entry.iter().any(|half| half.ty.holds(wanted)),
                 _ => false,
             }
+    }
+
+    /// The members of a struct, or of the structs that are a list's items or a map's values.
+    pub fn members(&self) -> &[Field] {
+        match self {
+            Self::Struct(members) => members,
+            Self::List(element) => element.members(),
+            Self::Map(entry) => entry[1].ty.members(),
+            _ => &[],
+        }
+    }
+
+    /// The same type with other [`members`](Self::members).
+    pub(crate) fn with_members(&self, members: Vec<Field>) -> Self {
+        match self {
+            Self::Struct(_) => Self::Struct(members),
+            Self::List(element) => Self::List(Box::new(element.with_members(members))),
+            Self::Map(entry) => Self::map(entry[0].ty.clone(), entry[1].ty.with_members(members)),
+            other => other.clone(),
+        }
     }
 
     pub fn to_arrow(&self) -> DataType {
@@ -211,9 +242,17 @@ pub(crate) fn all_names(fields: &[Field]) -> Vec<String> {
 
 /// The top-level field that holds field `id`, with all else inside it left out.
 pub(crate) fn branch_to(fields: &[Field], id: i32) -> Option<Field> {
-    fields.iter().find_map(|field| match &field.ty {
-        _ if field.id == id => Some(field.clone()),
-        Type::Struct(members) => Some(Field { ty: Type::Struct(vec![branch_to(members, id)?]), ..field.clone() }),
+    fields.iter().find_map(|field| cut_to(field, &[id]))
+}
+
+/// `field`, with only the members that are among `ids` or lead to one. `None` if it neither is nor holds any.
+pub(crate) fn cut_to(field: &Field, ids: &[i32]) -> Option<Field> {
+    match &field.ty {
+        _ if ids.contains(&field.id) => Some(field.clone()),
+        Type::Struct(members) => {
+            let kept: Vec<Field> = members.iter().filter_map(|member| cut_to(member, ids)).collect();
+            (!kept.is_empty()).then(|| Field { ty: Type::Struct(kept), ..field.clone() })
+        }
         _ => None,
-    })
+    }
 }

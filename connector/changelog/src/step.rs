@@ -123,10 +123,20 @@ impl FromStr for Ref {
     }
 }
 
+const TIME_FORMS: &str = "2024-03-01, '2024-03-01 10:00:00', RFC 3339, '2h ago' or '1d ago'";
+
 fn not_a_time(text: &str) -> Error {
-    Error::usage(format!(
-        "{text:?} is not a time. Write 2024-03-01, '2024-03-01 10:00:00', RFC 3339 or '2h ago'; for a branch, ref:NAME"
-    ))
+    Error::usage(format!("{text:?} is not a time. Write {TIME_FORMS}; for a branch, ref:NAME"))
+}
+
+/// The error for a name that no branch or tag has, if it was likely meant as a time.
+pub(crate) fn unknown_time(name: &str) -> Option<Error> {
+    let is_word = ["now", "today", "yesterday", "midnight", "noon"].iter().any(|word| name.eq_ignore_ascii_case(word));
+    let is_date = name.chars().all(|letter| letter.is_ascii_digit() || matches!(letter, '-' | '/'));
+    let is_span = humantime::parse_duration(name.trim_start_matches('-')).is_ok();
+    (is_word || is_date || is_span || name.contains(' ')).then(|| {
+        Error::usage(format!("{name:?} is neither a branch or tag nor a time in a known form. Write {TIME_FORMS}"))
+    })
 }
 
 fn parse_time(text: &str) -> Option<i64> {

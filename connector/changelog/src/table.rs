@@ -4,9 +4,12 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use crate::format::{Format, Version};
+use crate::redaction::{Redaction, Rule, Treatment, every_field};
 use crate::schema::{Field, Leaf, all_names};
 use crate::shape::numbered_by_name;
-use crate::{Choice, ColumnRef, Commit, Error, ErrorKind, Filter, Plan, Ref, Result, Setting, State, Step, View};
+use crate::{
+    Choice, ColumnRef, Commit, Error, ErrorKind, Filter, FullChoice, Plan, Ref, Result, Setting, State, Step, View,
+};
 
 /// A table's namespace and name. For a folder, its parent's name and its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -173,6 +176,39 @@ impl Table {
         Err(Error::usage(format!("the table has no column {name:?}.{}", nearest.unwrap_or_default())))
     }
 
+    /// The rule that excludes or masks a column. Its path may also pass through lists and maps.
+    #[doc(hidden)]
+    pub fn rule(&self, name: &str, treatment: Treatment) -> Result<Rule> {
+        let mut listed = [&self.preferred_names[..], self.format.current_fields()].into_iter().flat_map(every_field);
+        let found = listed.find(|field| field.name == name).map_or_else(|| self.column(name), Ok);
+        let field = found.map_err(|error| match error.kind() {
+            ErrorKind::Usage => error.about(treatment.setting()),
+            _ => error,
+        })?;
+        Ok(Rule { treatment, names: vec![name.into()], fields: vec![field] })
+    }
+
+    /// The redaction that begins with `rules` at the current schema. It has no secret yet.
+    #[doc(hidden)]
+    pub fn redaction(&self, rules: Vec<Rule>) -> Redaction {
+        let mut redaction = Redaction { rules, followed_to: self.format.schema_count(), secret: None };
+        redaction.learn(self.format.current_fields());
+        redaction
+    }
+
+    /// Takes in the ids and names that a redaction's columns have come to have by `step`. Doing so again changes nothing.
+    #[doc(hidden)]
+    pub fn follow_redaction(&self, redaction: &mut Redaction, step: &Step) -> Result<()> {
+        if redaction.is_empty() {
+            return Ok(());
+        }
+        let trail = self.format.schemas_after(redaction.followed_to, step)?;
+        trail.later.iter().for_each(|schema| redaction.learn(schema));
+        redaction.learn_ids(&trail.own);
+        redaction.followed_to = redaction.followed_to.max(trail.count);
+        Ok(())
+    }
+
     /// The id that a column looked up earlier has now. Only replacing a Delta table changes it.
     pub fn current_id(&self, column: &ColumnRef) -> i32 {
         let successor = column.find(self.format.current_fields()).filter(|_| self.format.renumbers_columns());
@@ -202,11 +238,23 @@ impl Table {
 
     /// The columns and key that a choice has in one of the table's schemas, by default the current one.
     pub fn view(&self, schema_id: Option<i32>, choice: &Choice) -> Result<View> {
+        self.view_full(schema_id, &choice.clone().into())
+    }
+
+    /// [`view`](Self::view), with columns excluded or masked.
+    #[doc(hidden)]
+    pub fn view_full(&self, schema_id: Option<i32>, choice: &FullChoice) -> Result<View> {
         self.format.view(schema_id, choice)
     }
 
     pub fn plan(&self, step: &Step, choice: &Choice) -> Result<Plan> {
-        let plan = self.format.plan(step, choice)?;
+        self.plan_full(step, &choice.clone().into())
+    }
+
+    /// [`plan`](Self::plan), with columns excluded or masked.
+    #[doc(hidden)]
+    pub fn plan_full(&self, step: &Step, choice: &FullChoice) -> Result<Plan> {
+        let plan = self.format.plan(step, choice).map_err(|error| choice.redaction.conceal_error(error))?;
         plan.view.filter.iter().flat_map(|filter| &filter.missing).try_for_each(|id| self.check_absent(*id))?;
         Ok(plan)
     }

@@ -80,8 +80,8 @@ pub fn compare(config: &TableConfig, topic: &Topic, checkpoint: &Checkpoint, res
     let mut step = table.diff(&State::default(), &to)?;
     step.schema_id = schema_at(&checkpoint.schemas, checkpoint.step).unwrap_or(step.schema_id);
     step.reason = Reason::Load;
-    let choice = settings::choice(recorded)?;
-    let plan = table.plan(&step, &choice)?;
+    let choice = settings::choice_to_read(checkpoint, &config.options.read)?;
+    let plan = table.plan_full(&step, &choice)?;
     let view = plan.view().clone();
     let address = topic.address(recorded);
     let encoder = MessageEncoder {

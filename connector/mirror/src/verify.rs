@@ -70,7 +70,7 @@ pub fn compare(config: &TableConfig, copy: &MirroredTable, resources: &Resources
     settings::check(checkpoint, config, copy, &table)?;
     let whole = table.diff(&State::default(), &states::at(checkpoint)?)?;
     let step = Step { reason: Reason::Load, schema_id: record.copy.schema_id, ..whole };
-    let plan = table.plan(&step, &settings::choice(&checkpoint.settings)?)?;
+    let plan = table.plan_full(&step, &settings::choice_to_read(checkpoint, &config.options.read)?)?;
     let ignored = settings::compared(config, &table, checkpoint)?.ignored_in(plan.view())?;
     let info = StepInfo { table: table.name(), number: 0, step: &step, view: plan.view(), ignored: &ignored };
     let job =

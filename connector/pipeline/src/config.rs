@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use laketail_changelog::redaction::{Redaction, Secret, Treatment};
 use laketail_changelog::shape::Compared;
-use laketail_changelog::{Catalog, Choice, Filter, Ref, Table, TableName};
+use laketail_changelog::{Catalog, Choice, Filter, FullChoice, Ref, Table, TableName};
 
 use crate::error::{Error, Result};
 use crate::naming::Alias;
@@ -32,18 +33,12 @@ pub struct ReadOptions {
     pub columns: Vec<String>,
     pub exclude_columns: Vec<String>,
     /// Each column is named once.
-    pub masks: Vec<(String, Mask)>,
+    pub masks: Vec<(String, Treatment)>,
     pub mask_secret: Option<String>,
     pub filter: Option<String>,
     pub ignore_changes: Vec<String>,
     pub when_changed: Vec<String>,
     pub read_rewrites: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mask {
-    Hash,
-    Null,
 }
 
 impl ReadOptions {
@@ -68,6 +63,38 @@ impl ReadOptions {
     pub fn choice(&self, table: &Table) -> Result<Choice> {
         let find = |names: &[String]| (!names.is_empty()).then(|| table.columns(names)).transpose();
         Ok(Choice { key: find(&self.key)?, columns: find(&self.columns)?, filter: self.filter(table)? })
+    }
+
+    /// For a reader with no checkpoint.
+    pub fn full_choice(&self, table: &Table) -> Result<FullChoice> {
+        Ok(FullChoice { redaction: self.redaction(table)?, ..self.choice(table)?.into() })
+    }
+
+    pub fn redaction(&self, table: &Table) -> Result<Redaction> {
+        let rules = self.redacted().map(|(name, treatment)| table.rule(name, treatment));
+        Ok(Redaction { secret: self.secret(), ..table.redaction(rules.collect::<Result<_, _>>()?) })
+    }
+
+    /// Each column that is excluded or masked.
+    pub fn redacted(&self) -> impl Iterator<Item = (&str, Treatment)> {
+        let excluded = self.exclude_columns.iter().map(|name| (&**name, Treatment::Exclude));
+        excluded.chain(self.masks.iter().map(|(name, treatment)| (&**name, *treatment)))
+    }
+
+    /// What an editor adds to a file is no part of it, and an empty one is none.
+    pub fn secret(&self) -> Option<Secret> {
+        let text = self.mask_secret.as_ref()?.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        (!text.is_empty()).then(|| Secret::new(text))
+    }
+
+    /// `None` if no column is hashed. Fails if one is, and there is no secret.
+    pub fn secret_fingerprint(&self) -> Result<Option<String>> {
+        let Some((name, _)) = self.redacted().find(|(_, treatment)| *treatment == Treatment::Hash) else {
+            return Ok(None);
+        };
+        let missing =
+            || Error::usage(format!("the column {name:?} is hashed, and that needs a secret. Give --mask-secret"));
+        Ok(Some(self.secret().ok_or_else(missing)?.fingerprint()))
     }
 
     pub fn compared(&self, table: &Table) -> Result<Compared> {
@@ -176,4 +203,10 @@ pub struct Entry<O> {
     pub table: String,
     pub options: TableOptions,
     pub target: O,
+}
+
+impl<O> Entry<O> {
+    pub fn is_pattern(&self) -> bool {
+        self.table.contains('*')
+    }
 }

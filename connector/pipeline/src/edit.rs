@@ -3,7 +3,7 @@
 use laketail_changelog::{Reason, Ref, State, Step};
 use laketail_checkpoints::full::{Checkpoint, Identities, Repair};
 
-use crate::checkpoint::{reload, settings, shape, start, states};
+use crate::checkpoint::{redaction, reload, settings, shape, start, states};
 use crate::clock::now_ms;
 use crate::destination::{Commit, Destination, Target, Writer};
 use crate::error::{Error, Kind, Result};
@@ -105,11 +105,13 @@ fn set(config: &TableConfig, target: &impl Target, old: Option<&Checkpoint>, to:
         // The operator vouches for the target, so the next run takes its identities as they are then.
         Some(old) => {
             new.settings = old.settings.clone();
+            new.redaction = old.redaction.clone();
             new.implied_key = old.implied_key;
             new.schemas = old.schemas.clone();
         }
         None => {
-            (new.settings, new.identities) = settings::fix(config, target, &table, placed)?;
+            new.redaction = redaction::fix(config, &table, placed, new.step)?;
+            (new.settings, new.identities) = settings::fix(config, target, &table, placed, new.redaction.as_ref())?;
             new.implied_key = settings::has_implied_key(config, &new.settings);
         }
     }
@@ -125,6 +127,7 @@ fn reset(old: Option<&Checkpoint>) -> Checkpoint {
         bookmark: None,
         corrected: false,
         repair: None,
+        redaction: None,
         ..old.cloned().unwrap_or_default()
     }
 }

@@ -3,7 +3,7 @@
 use laketail_changelog::{Reason, State, Step, Table, View};
 use laketail_checkpoints::full::Checkpoint;
 
-use crate::checkpoint::{settings, states};
+use crate::checkpoint::{redaction, settings, states};
 use crate::error::Result;
 use crate::reshaping::Rules;
 use crate::table_config::TableConfig;
@@ -66,13 +66,14 @@ fn schema_step(at: &State, schema_id: i32) -> Step {
 }
 
 /// The columns that `step` leads to. A schema step takes them from the commit that it comes before, since the table
-/// may list only its current schema.
-pub fn view_of(step: &Step, next: Option<&Step>, table: &Table, checkpoint: &Checkpoint) -> Result<View> {
-    let choice = settings::choice(&checkpoint.settings)?;
+/// may list only its current schema. The checkpoint's masks and exclusions are followed that far.
+pub fn view_of(step: &Step, next: Option<&Step>, table: &Table, checkpoint: &mut Checkpoint) -> Result<View> {
     let commit = if step.reason == Reason::Schema { next } else { Some(step) };
+    redaction::follow(checkpoint, table, commit.unwrap_or(step))?;
+    let choice = settings::choice(checkpoint)?;
     let view = match commit {
-        Some(commit) => table.plan(commit, &choice)?.view().clone(),
-        None => table.view(Some(step.schema_id), &choice)?,
+        Some(commit) => table.plan_full(commit, &choice)?.view().clone(),
+        None => table.view_full(Some(step.schema_id), &choice)?,
     };
     settings::check_key_bytes(&checkpoint.settings, &view)?;
     Ok(view)

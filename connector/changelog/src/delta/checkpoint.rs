@@ -11,7 +11,7 @@ use crate::plan::{DataFile, FileFormat, StoredFile};
 use crate::read::Reader;
 use crate::schema::{Field, Type};
 use crate::storage::{File, Storage};
-use crate::{Choice, Error, ErrorKind, Result, View};
+use crate::{Error, ErrorKind, FullChoice, Result, View};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wanted {
@@ -72,7 +72,7 @@ fn read_file(storage: &Storage, path: &str, wanted: Wanted, each: &mut dyn FnMut
         return action::read(storage.open(path)?).try_for_each(|action| action.map(&mut *each));
     }
     let fields = columns(wanted);
-    let (view, naming) = (View::new(&fields, &[], &Choice::default())?, by_name(&fields));
+    let (view, naming) = (View::new(&fields, &[], &FullChoice::default())?, by_name(&fields));
     let stored = StoredFile { path: path.into(), format: FileFormat::Parquet, bytes: 0, rows: 0 };
     let (file, mut json) = (
         DataFile {

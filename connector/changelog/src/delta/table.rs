@@ -11,10 +11,11 @@ use super::log::{Log, News};
 use super::planner::{LastLive, Planner};
 use super::schema::Schema;
 use super::zone::PartitionZone;
-use crate::format::{Freshness, History, Planning, Retention, Schemas};
+use crate::format::{Freshness, History, Planning, Retention, SchemaTrail, Schemas};
 use crate::schema::{Field, Leaf};
+use crate::step::unknown_time;
 use crate::storage::Storage;
-use crate::{Choice, Commit, Error, ErrorKind, Filter, Plan, Reason, Ref, Result, State, Step, Version, View};
+use crate::{Commit, Error, ErrorKind, Filter, FullChoice, Plan, Reason, Ref, Result, State, Step, Version, View};
 
 pub(crate) struct DeltaTable {
     log: Log,
@@ -161,6 +162,7 @@ impl History for DeltaTable {
             Ref::Empty => Ok(State::default()),
             Ref::Head => Ok(self.head.state.clone()),
             Ref::Named(name) if name == "main" => Ok(self.head.state.clone()),
+            Ref::Named(name) if let Some(error) = unknown_time(name) => Err(error),
             Ref::Named(name) => Err(Error::usage(format!(
                 "a Delta table has no branches or tags, so none is called {name:?}. Name a version or a time"
             ))),
@@ -247,7 +249,34 @@ impl Schemas for DeltaTable {
         Ok(fields.and_then(|fields| Leaf::by_name(&fields, name)))
     }
 
-    fn view(&self, schema_id: Option<i32>, choice: &Choice) -> Result<View> {
+    fn schema_count(&self) -> i64 {
+        self.log.head
+    }
+
+    fn schemas_after(&self, count: i64, step: &Step) -> Result<SchemaTrail> {
+        let last = step.to.commit.unwrap_or(count);
+        let mut first = count.saturating_add(1);
+        if first < last {
+            first = first.max(self.log.listing()?.oldest().unwrap_or(last));
+        }
+        let (mut later, mut latest_id) = (Vec::new(), None);
+        for version in first..=last {
+            match self.log.definition(version) {
+                Ok(definition) if latest_id != Some(definition.schema.id) => {
+                    latest_id = Some(definition.schema.id);
+                    later.push(definition.schema.fields());
+                }
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                // Planning reports a version that is lost or damaged, if the step needs it.
+                _ => {}
+            }
+        }
+        let own = Error::unless_lost(self.definition([&step.to, &step.from]))?;
+        let own = own.map(|definition| self.numbered(&definition.schema).fields()).unwrap_or_default();
+        Ok(SchemaTrail { later, own, count: last })
+    }
+
+    fn view(&self, schema_id: Option<i32>, choice: &FullChoice) -> Result<View> {
         let fields = self.fields(schema_id.unwrap_or(self.head.definition.schema.id))?;
         let lost = || Error::history_lost("log cleanup has removed that schema. Start again from a retained version");
         View::new(&fields.ok_or_else(lost)?, &[], choice)
@@ -255,7 +284,7 @@ impl Schemas for DeltaTable {
 }
 
 impl Planning for DeltaTable {
-    fn plan(&self, step: &Step, choice: &Choice) -> Result<Plan> {
+    fn plan(&self, step: &Step, choice: &FullChoice) -> Result<Plan> {
         self.log.check_identity(&step.from)?;
         self.log.check_identity(&step.to)?;
         // The older first: each definition is worked out from the one before.

@@ -61,12 +61,38 @@ impl Plan {
         stop: &AtomicBool,
         mut sink: impl FnMut(ChangeBatch, Option<Bookmark>) -> bool,
     ) -> Result<Outcome> {
+        self.view.check_secret()?;
+        let redaction = self.view.redaction.clone();
+        // A bookmark is stored, and its path may hold a partition's value. Resuming without one only takes longer.
+        let is_plain = |bookmark: &Bookmark| redaction.conceal_paths(&bookmark.path) == bookmark.path;
+        let read = self.read_changes(resources, skip, bookmark, stop, |batch, at| sink(batch, at.filter(is_plain)));
+        read.map_err(|error| redaction.conceal_error(error))
+    }
+
+    fn read_changes(
+        self,
+        resources: &Resources,
+        skip: u64,
+        bookmark: Option<Bookmark>,
+        stop: &AtomicBool,
+        mut sink: impl FnMut(ChangeBatch, Option<Bookmark>) -> bool,
+    ) -> Result<Outcome> {
         let storage = self.storage.remembering();
         let warned = Some(&Warned::default());
         let corrections = if skip > 0 { &self.corrections } else { &IGNORED };
         let rows_read = &self.rows_read;
-        let decoding = &Decoding::new(resources);
-        let reader = Reader { storage: &storage, naming: &self.naming, stop, rows_read, warned, corrections, decoding };
+        let decoding = &Decoding::new(resources, self.view.is_redacted());
+        let redaction = &self.view.redaction;
+        let reader = Reader {
+            storage: &storage,
+            naming: &self.naming,
+            stop,
+            rows_read,
+            warned,
+            corrections,
+            decoding,
+            redaction,
+        };
         // By the first change, all that decides the skipped ones has been read. Later corrections cannot move them.
         let mut unchecked = Some(corrections);
         let mut emit = |batch, bookmark| {

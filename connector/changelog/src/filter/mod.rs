@@ -98,7 +98,7 @@ mod tests {
     #[test]
     fn absurd_filters_are_refused_in_few_words() {
         for (text, words) in [
-            (format!("a = {}1", "cast(".repeat(40)), "no functions"),
+            (format!("a = {}1", "cast(".repeat(40)), "functions and casts are not supported"),
             (format!("a = {}", "array<".repeat(10_000)), "not supported"),
             (format!("a = 1{}", "+1".repeat(60_000)), "not supported"),
             (format!("a = 1 '{}'", "é".repeat(60_000)), "not supported"),

@@ -24,6 +24,7 @@ use crate::{Error, Result};
 
 const MAX_NAME_BYTES: usize = 4096;
 const UNSUPPORTED: &str = "this is not supported here. Use comparisons, IN, BETWEEN, LIKE, IS NULL, AND, OR and NOT";
+const NO_FUNCTIONS: &str = "functions and casts are not supported. Test the column itself, as with IN or LIKE";
 
 pub(super) struct Limits {
     bytes: usize,
@@ -223,7 +224,7 @@ impl Parser<'_> {
                 Keyword::NULL => Kind::Value(Literal::Null),
                 Keyword::TRUE => Kind::Boolean(true),
                 Keyword::FALSE => Kind::Boolean(false),
-                _ if *self.peek(0) == Token::LParen => return Err(self.error(start, "there are no functions or casts")),
+                _ if *self.peek(0) == Token::LParen => return Err(self.error(start, NO_FUNCTIONS)),
                 _ => Kind::Name(self.path(word.value)?),
             },
             _ => return Err(self.error(start, "a column's name or a value belongs here")),

@@ -78,6 +78,11 @@ impl Schemas {
         self.by_id.contains_key(&id)
     }
 
+    /// Ascending.
+    pub fn ids(&self) -> impl Iterator<Item = i32> {
+        self.by_id.keys().copied()
+    }
+
     pub fn get(&self, id: i32) -> Option<Schema<'_>> {
         Some(self.assemble(self.by_id.get(&id)?))
     }

@@ -12,11 +12,12 @@ use super::metadata::Metadata;
 use super::nessie_history::NessieHistory;
 use super::planner::{LastList, Planner};
 use super::retyped::StepSchemas;
-use crate::format::{Freshness, History, Planning, Retention, Schemas};
+use crate::format::{Freshness, History, Planning, Retention, SchemaTrail, Schemas};
 use crate::key_cache::KeyCache;
 use crate::schema::{Field, Leaf};
+use crate::step::unknown_time;
 use crate::storage::Storage;
-use crate::{Choice, Commit, Error, Plan, Reason, Ref, Result, State, Step, Version, View};
+use crate::{Commit, Error, FullChoice, Plan, Reason, Ref, Result, State, Step, Version, View};
 
 const TAG_ATTEMPTS: usize = 4;
 
@@ -58,6 +59,11 @@ impl IcebergTable {
 
     fn nessie(&self) -> Option<NessieHistory<'_>> {
         Some(NessieHistory { nessie: self.pointer.rest.as_ref()?.nessie()?, loaded: &self.loaded })
+    }
+
+    /// The metadata that a step is planned in, where that is not the loaded one.
+    fn own_metadata(&self, step: &Step) -> Result<Option<Metadata>> {
+        self.nessie().map_or(Ok(None), |history| history.metadata_for(step))
     }
 
     /// The name in the loaded metadata for a branch or tag. `None` for another of Nessie's references.
@@ -258,14 +264,30 @@ impl Schemas for IcebergTable {
         }
     }
 
-    fn view(&self, schema_id: Option<i32>, choice: &Choice) -> Result<View> {
+    fn schema_count(&self) -> i64 {
+        self.metadata().current_schema.into()
+    }
+
+    fn schemas_after(&self, count: i64, step: &Step) -> Result<SchemaTrail> {
+        let own = self.own_metadata(step)?;
+        let schemas = &own.as_ref().unwrap_or(self.metadata()).schemas;
+        let fields = |id: i32| Some(schemas.get(id)?.fields.to_vec());
+        let later = schemas.ids().filter(|id| count < i64::from(*id) && *id <= step.schema_id);
+        Ok(SchemaTrail {
+            later: later.filter_map(fields).collect(),
+            own: fields(step.schema_id).unwrap_or_default(),
+            count: step.schema_id.into(),
+        })
+    }
+
+    fn view(&self, schema_id: Option<i32>, choice: &FullChoice) -> Result<View> {
         view_in(self.metadata(), schema_id.unwrap_or(self.metadata().current_schema), choice)
     }
 }
 
 impl Planning for IcebergTable {
-    fn plan(&self, step: &Step, choice: &Choice) -> Result<Plan> {
-        let own = self.nessie().map(|history| history.metadata_for(step)).transpose()?.flatten();
+    fn plan(&self, step: &Step, choice: &FullChoice) -> Result<Plan> {
+        let own = self.own_metadata(step)?;
         let metadata = own.as_ref().unwrap_or(self.metadata());
         let view = view_in(metadata, step.schema_id, choice)?;
         Planner {
@@ -279,7 +301,7 @@ impl Planning for IcebergTable {
     }
 }
 
-fn view_in(metadata: &Metadata, schema_id: i32, choice: &Choice) -> Result<View> {
+fn view_in(metadata: &Metadata, schema_id: i32, choice: &FullChoice) -> Result<View> {
     let schema = metadata.schemas.get(schema_id).ok_or_else(|| {
         Error::history_lost(format!(
             "the table no longer lists schema {schema_id}, which this step needs. Start again from a retained snapshot"
@@ -294,6 +316,7 @@ fn head_of(Loaded { metadata, location, .. }: &Loaded, name: &str) -> Result<Sta
             .state_of(reference.snapshot_id)
             .ok_or_else(|| Error::corrupt(location, format!("it lacks the snapshot that {name:?} points at"))),
         None if name == MAIN_BRANCH => Ok(metadata.empty_state()),
+        None if let Some(error) = unknown_time(name) => Err(error),
         None => {
             let mut known: Vec<_> = metadata.refs.keys().map(String::as_str).collect();
             known.sort_unstable();

@@ -14,6 +14,7 @@ pub(super) fn parse_field(json: &Value, depth: usize) -> Result<Field, Flaw> {
         name: String::deserialize(&json["name"])?,
         ty: parse_type(&json["type"], depth + 1)?,
         default: json.get("initial-default").cloned(),
+        mask: None,
     })
 }
 

@@ -11,18 +11,25 @@ use crate::page_memory::PageMemory;
 pub(crate) struct Decoding {
     pub(super) memory: Arc<PageMemory>,
     pub(super) spill_dir: Arc<Path>,
+    /// Whether spills are encrypted, since a column that is decoded may be one that must not be kept.
+    pub(super) seals_spills: bool,
     pub(super) equal_pages: Option<Arc<EqualPages>>,
 }
 
 impl Decoding {
-    pub fn new(resources: &Resources) -> Self {
+    pub fn new(resources: &Resources, seals_spills: bool) -> Self {
         let memory = PageMemory::shared_or(resources.memory);
-        Self { memory, spill_dir: resources.spill_dir.as_path().into(), equal_pages: None }
+        Self { memory, spill_dir: resources.spill_dir.as_path().into(), seals_spills, equal_pages: None }
     }
 
     /// It neither spills nor refuses.
     pub(super) fn unlimited() -> Self {
-        Self { memory: PageMemory::new(u64::MAX, None), spill_dir: Path::new("").into(), equal_pages: None }
+        Self {
+            memory: PageMemory::new(u64::MAX, None),
+            spill_dir: Path::new("").into(),
+            seals_spills: false,
+            equal_pages: None,
+        }
     }
 
     /// For old and new files that are read side by side. A page that both have is decompressed once.

@@ -18,8 +18,10 @@ use super::{avro, orc, parquet};
 use crate::corrections::{Corrections, IGNORED};
 use crate::error::Flaw;
 use crate::filter::Bound;
+use crate::masking::Masker;
 use crate::naming::Naming;
 use crate::plan::{DataFile, FileFormat, Side, StoredFile};
+use crate::redaction::Redaction;
 use crate::schema::{Field, arrow_schema};
 use crate::storage::{File, Storage};
 use crate::{Error, Result, View};
@@ -44,6 +46,8 @@ pub(crate) struct Reader<'a> {
     pub warned: Option<&'a Warned>,
     pub corrections: &'a Corrections,
     pub decoding: &'a Decoding,
+    /// The fields that are asked for say which are masked. This has the secret.
+    pub redaction: &'a Redaction,
 }
 
 pub(crate) fn check_stop(stop: &AtomicBool) -> Result<()> {
@@ -52,6 +56,7 @@ pub(crate) fn check_stop(stop: &AtomicBool) -> Result<()> {
 
 static NEVER: AtomicBool = AtomicBool::new(false);
 static UNWATCHED: AtomicU64 = AtomicU64::new(0);
+static UNREDACTED: Redaction = Redaction::NONE;
 static UNLIMITED: LazyLock<Decoding> = LazyLock::new(Decoding::unlimited);
 
 impl<'a> Reader<'a> {
@@ -65,6 +70,7 @@ impl<'a> Reader<'a> {
             warned: None,
             corrections: &IGNORED,
             decoding: &UNLIMITED,
+            redaction: &UNREDACTED,
         }
     }
 
@@ -86,7 +92,7 @@ impl<'a> Reader<'a> {
         if let Some(warned) = self.warned {
             let count = || file.explain(|| open()?.row_count());
             let rows = data.and_then(|data| data.recorded_rows);
-            recorded::compare(&file, stored.bytes, rows, source.footer_rows(), count, warned)?;
+            recorded::compare(&file, stored.bytes, rows, source.footer_rows(), count, warned, self.redaction)?;
         }
         Ok((file, source))
     }
@@ -149,6 +155,8 @@ impl<'a> Reader<'a> {
         filter: Option<Arc<Bound>>,
         coded: &[usize],
     ) -> Batches<'a> {
+        let masker = Masker::new(fields, self.redaction.secret.as_ref());
+        let (fields, coded) = masker.as_ref().map_or((fields, coded), |masker| (&masker.stored, &[]));
         let opened = self.open(stored, data, filter.is_some()).and_then(|(file, source)| {
             let wanted = [fields, filter.as_ref().map_or(&[], |filter| &filter.branches)].concat();
             let naming = data.and_then(|data| data.naming.as_deref()).unwrap_or(self.naming);
@@ -182,7 +190,7 @@ impl<'a> Reader<'a> {
                     columns: recipe.columns(),
                     coded: recipe.text_columns(coded),
                     rows: rows.clone(),
-                    added_row_bytes: recipe.added_row_bytes(),
+                    added_row_bytes: recipe.added_row_bytes() + masker.as_ref().map_or(0, Masker::added_row_bytes),
                     decoding: self.decoding,
                 })
             })?;
@@ -197,13 +205,14 @@ impl<'a> Reader<'a> {
                 once_excluded,
             })
         });
-        Batches { reader: *self, state: Some(opened) }
+        Batches { reader: *self, masker, state: Some(opened) }
     }
 }
 
 /// Yields no empty batch, and ends after its first error.
 pub(crate) struct Batches<'a> {
     reader: Reader<'a>,
+    masker: Option<Masker>,
     state: Option<Result<OpenFile>>,
 }
 
@@ -220,7 +229,7 @@ struct OpenFile {
 }
 
 impl OpenFile {
-    fn next(&mut self, rows_read: &AtomicU64) -> Result<Option<RecordBatch>> {
+    fn next(&mut self, rows_read: &AtomicU64, masker: Option<&Masker>) -> Result<Option<RecordBatch>> {
         let file = self.origin.file.clone();
         let Some(raw) = file.explain(|| self.raw.next().transpose())? else { return Ok(None) };
         if raw.num_rows() == 0 {
@@ -229,7 +238,11 @@ impl OpenFile {
         rows_read.fetch_add(raw.num_rows() as u64, Ordering::Relaxed);
         metrics::counter!("laketail_rows_read_total").increment(raw.num_rows() as u64);
         let batch = file.explain(|| self.shape(&raw));
-        batch.map(Some).map_err(|error| self.recipe.blame_narrowing(file.location()).unwrap_or(error))
+        let batch = batch.map_err(|error| self.recipe.blame_narrowing(file.location()).unwrap_or(error))?;
+        match masker {
+            Some(masker) => file.explain(|| masker.apply(&batch)).map(Some),
+            None => Ok(Some(batch)),
+        }
     }
 
     fn shape(&mut self, raw: &RecordBatch) -> Result<RecordBatch, Flaw> {
@@ -268,7 +281,7 @@ impl Iterator for Batches<'_> {
         let next = self.state.take()?.and_then(|mut open| {
             loop {
                 check_stop(self.reader.stop)?;
-                let batch = open.next(self.reader.rows_read)?;
+                let batch = open.next(self.reader.rows_read, self.masker.as_ref())?;
                 if batch.as_ref().is_none_or(|batch| batch.num_rows() > 0) {
                     self.state = batch.is_some().then_some(Ok(open));
                     return Ok(batch);

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 
+use crate::redaction::Redaction;
 use crate::storage::File;
 use crate::{Error, Result};
 
@@ -21,6 +22,7 @@ pub(super) fn compare(
     footer_rows: Option<u64>,
     count: impl FnOnce() -> Result<u64>,
     warned: &Warned,
+    redaction: &Redaction,
 ) -> Result<()> {
     let location = file.location();
     let bytes = file.len();
@@ -43,6 +45,7 @@ pub(super) fn compare(
         None => return Ok(()),
     };
     if warned.0.lock().insert(location.into()) {
+        let location = redaction.conceal_paths(location);
         tracing::warn!(
             "{location} has {difference}. Either its writer recorded that wrongly, or it was overwritten after its \
              commit. It is read as it is now"

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::filter::Bound;
-use crate::schema::{Field, Leaf, Type};
+use crate::schema::{Field, Leaf, Mask, Type};
 use crate::{Error, Filter, Result, Setting, View};
 
 /// The changes of type that Iceberg allows in place, in every format version.
@@ -41,8 +41,14 @@ pub(crate) fn as_written(fields: &[Field], earlier: &[Field], reads_as: ReadsAs)
         let Some(was) = earlier.iter().find(|was| was.id == field.id) else { return field.clone() };
         // A rebuild also drops a default, which old files need and which is written in the old type.
         let reads_as: ReadsAs = if was.default == field.default { reads_as } else { &|_, _, _| false };
-        let ty = type_as_written(field.id, &field.ty, &was.ty, reads_as);
-        Field { ty, default: was.default.clone(), ..field.clone() }
+        let written = |ty: &Type| type_as_written(field.id, ty, &was.ty, reads_as);
+        let default = was.default.clone();
+        match &field.mask {
+            None => Field { ty: written(&field.ty), default, ..field.clone() },
+            Some(Mask::Null) => field.clone(),
+            // An old row gets the hash that it was sent with, so its value is not converted first.
+            Some(Mask::Hash(ty)) => Field { mask: Some(Mask::Hash(Box::new(written(ty)))), default, ..field.clone() },
+        }
     };
     fields.iter().map(written).collect()
 }
@@ -83,14 +89,16 @@ impl OldTypes {
 
     /// `view`, in the old types.
     pub(super) fn view(&self, view: &View) -> View {
-        let fields = as_written(&view.fields, &self.fields, &|_, _, _| false);
+        // A column of another kind comes with its old members, and some of those may be excluded or masked.
+        let fields = view.redaction.apply(&self.fields, &as_written(&view.fields, &self.fields, &|_, _, _| false));
         let schema = crate::schema::arrow_schema(&fields);
-        View { fields, key: view.key.clone(), filter: self.filter.clone(), schema }
+        View { fields, key: view.key.clone(), filter: self.filter.clone(), schema, redaction: view.redaction.clone() }
     }
 
     /// A key of another kind names other rows, so no consumer could tell which old ones are meant.
     pub fn check_key(&self, view: &View) -> Result<()> {
-        for Leaf { field, .. } in &view.key {
+        // A hash is text, whatever it was made from.
+        for Leaf { field, .. } in view.key.iter().filter(|leaf| leaf.field.mask.is_none()) {
             if !Leaf::by_id(&self.fields, field.id).is_some_and(|was| is_same_kind(&was.field.ty, &field.ty)) {
                 return Err(retyped_key(field));
             }

@@ -7,6 +7,7 @@ use laketail_changelog::encode::{Keys, count_nans};
 use laketail_checkpoints::partition_for;
 use laketail_pipeline::{Error, Result};
 
+use super::concealment::Concealment;
 use super::decode::{Decoder, Sent};
 use super::join::{Meeting, Says, Word};
 use super::outbox::{Change, Outbox};
@@ -56,6 +57,7 @@ enum Need {
 pub struct Differences<'a> {
     encoder: &'a MessageEncoder,
     shape: &'a Shape<'a>,
+    concealment: Concealment,
     outbox: Outbox<'a>,
     /// A change that became a dead letter is found again when the step resumes. Keys come in order, so those changes
     /// are the first that are found. This is how many of them are still to come.
@@ -68,8 +70,14 @@ pub struct Differences<'a> {
 
 impl<'a> Differences<'a> {
     /// `recorded` is the count of the step's dead letters so far.
-    pub fn new(encoder: &'a MessageEncoder, shape: &'a Shape<'a>, outbox: Outbox<'a>, recorded: u64) -> Self {
-        Self { encoder, shape, outbox, recorded, last_tombstones: Vec::new(), repeated_keys: 0 }
+    pub fn new(
+        encoder: &'a MessageEncoder,
+        shape: &'a Shape<'a>,
+        concealment: Concealment,
+        outbox: Outbox<'a>,
+        recorded: u64,
+    ) -> Self {
+        Self { encoder, shape, concealment, outbox, recorded, last_tombstones: Vec::new(), repeated_keys: 0 }
     }
 
     pub fn add(&mut self, meeting: &Meeting, decoder: &Decoder) -> Result<()> {
@@ -128,6 +136,9 @@ impl<'a> Differences<'a> {
         if !is_ahead && !shape.differ(&old, &new) {
             return Ok(Need::Nothing);
         }
+        if self.concealment.applies_to(sent) {
+            shape.conceal(&mut old);
+        }
         // `connect-json` declares the key's columns required.
         shape.restore_key(&mut old, &new);
         Ok(Need::Update { before: shape.write(&old)? })
@@ -138,12 +149,17 @@ impl<'a> Differences<'a> {
         if word.says == Says::Present {
             let sent = decoder.sent(&word.detail)?;
             let old = sent.head.layout.read(sent.row, &self.shape.ty);
-            // A row whose key has other names by now goes out as the topic had it, or it would name no key at all.
+            let own_head = &self.encoder.value.head;
             let (head, row) = match old.filter(|old| !self.shape.lacks_key(old)) {
-                Some(old) => (&self.encoder.value.head, Cow::Owned(self.shape.write(&old)?)),
-                None => (&sent.head.bytes, Cow::Borrowed(sent.row)),
+                _ if self.concealment.applies_to(sent) => {
+                    (own_head, self.concealment.deleted_row(sent, self.shape)?.map(Cow::Owned))
+                }
+                Some(old) => (own_head, Some(Cow::Owned(self.shape.write(&old)?))),
+                // A row whose key has other names by now goes out as the topic had it, or it would name no key at all.
+                None => (&sent.head.bytes, Some(Cow::Borrowed(sent.row))),
             };
-            if !self.send(&Change { partition, key, head, before: Some(&row), after: None, has_null_key: false })? {
+            let change = Change { partition, key, head, before: row.as_deref(), after: None, has_null_key: false };
+            if row.is_some() && !self.send(&change)? {
                 self.last_tombstones.push((partition, key.into()));
                 return Ok(());
             }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use laketail_changelog::shape::Type;
-use laketail_changelog::{Choice, Table};
+use laketail_changelog::{FullChoice, Table};
 
 use super::decode::Sent;
 use super::rows::{Shape, Value, by_id};
@@ -19,8 +19,14 @@ pub struct Evolution<'a> {
 }
 
 impl<'a> Evolution<'a> {
-    pub fn new(shape: &'a Shape<'a>, defaults: Value, ids: &'a [(u64, i32)], table: &Table, choice: &Choice) -> Self {
-        let columns = |id: i32| Some((id, Type::Struct(table.view(Some(id), choice).ok()?.fields().into())));
+    pub fn new(
+        shape: &'a Shape<'a>,
+        defaults: Value,
+        ids: &'a [(u64, i32)],
+        table: &Table,
+        choice: &FullChoice,
+    ) -> Self {
+        let columns = |id: i32| Some((id, Type::Struct(table.view_full(Some(id), choice).ok()?.fields().into())));
         Self { shape, defaults, ids, schemas: ids.iter().filter_map(|(_, id)| columns(*id)).collect() }
     }
 

@@ -1,5 +1,6 @@
 //! What a consumer holds once it has applied a topic, set beside the table in bounded memory.
 
+mod concealment;
 pub mod decode;
 mod differences;
 pub mod evolve;

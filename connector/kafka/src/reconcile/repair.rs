@@ -3,6 +3,7 @@
 //! To resume, it simply starts again. The events that were committed are in the topic by then, so only the
 //! others are found, whatever compaction has done meanwhile.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,6 +14,7 @@ use laketail_pipeline::Result;
 use laketail_pipeline::destination::{Reconcile, Scope};
 use laketail_pipeline::stream::Emit;
 
+use super::concealment::Concealment;
 use super::decode::Decoder;
 use super::differences::{Differences, describe};
 use super::join::{Input, Meeting, Says, join};
@@ -40,18 +42,25 @@ pub fn reconcile(
 
 fn send_deletes(sides: Sides, first_ordinal: u64, emit: Emit<Encoded>) -> Result<()> {
     let encoder = sides.encoder;
+    let concealment = Concealment::of(sides.store, encoder)?;
+    let shape = Shape::new(&encoder.envelope.view, encoder.envelope.format.dialect(), &[]);
     let mut outbox = Outbox::new(encoder, first_ordinal, emit);
     let keys = |batch: &ChangeBatch| encoder.keys_of(&batch.after).into_iter().map(|key| [key, Vec::new()]).collect();
     sides.meet(keys, |meeting, decoder| {
         let stale = meeting.words.last().filter(|word| word.says != Says::Absent && meeting.count(Says::InTable) == 0);
         let Some(word) = stale else { return Ok(()) };
         let (partition, key) = (word.partition, &meeting.key[..]);
-        // The old row goes out as the topic had it, under its own schema: the table may know that no longer.
         if word.says == Says::Present {
             let sent = decoder.sent(&word.detail)?;
-            let head = &sent.head.bytes;
-            let change = Change { partition, key, head, before: Some(sent.row), after: None, has_null_key: false };
-            if let Some(refused) = outbox.event(&change) {
+            let (head, row) = match concealment.applies_to(sent) {
+                true => (&encoder.value.head, concealment.deleted_row(sent, &shape)?.map(Cow::Owned)),
+                // The old row goes out as the topic had it, under its own schema: the table may know that no longer.
+                false => (&sent.head.bytes, Some(Cow::Borrowed(sent.row))),
+            };
+            let change = Change { partition, key, head, before: row.as_deref(), after: None, has_null_key: false };
+            if row.is_some()
+                && let Some(refused) = outbox.event(&change)
+            {
                 outbox.dead_letter(refused, if encoder.envelope.format == Format::Avro { b"" } else { key })?;
             }
         }
@@ -66,7 +75,9 @@ fn send_differences(sides: Sides, ignored: &[usize], first_ordinal: u64, emit: E
     encoder.envelope = encoder.envelope.of_differences();
     let shape = Shape::new(&encoder.envelope.view, encoder.envelope.format.dialect(), ignored);
     let recorded = if first_ordinal > 0 { dead_letters_so_far(sides.store, &encoder, first_ordinal)? } else { 0 };
-    let mut differences = Differences::new(&encoder, &shape, Outbox::new(&encoder, first_ordinal, emit), recorded);
+    let concealment = Concealment::of(sides.store, &encoder)?;
+    let outbox = Outbox::new(&encoder, first_ordinal, emit);
+    let mut differences = Differences::new(&encoder, &shape, concealment, outbox, recorded);
     sides.meet(|batch| describe(batch, &encoder, &shape), |meeting, decoder| differences.add(meeting, decoder))?;
     differences.finish()
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use laketail_changelog::shape::Compared;
-use laketail_changelog::{Catalog, Choice, ColumnRef, Commit, Plan, Reason, Ref, Step, Table};
+use laketail_changelog::{Catalog, ColumnRef, Commit, FullChoice, Plan, Reason, Ref, Step, Table};
 use laketail_kafka::config::Format;
 use laketail_kafka::events::{Envelope, EventLines, RowLines};
 use laketail_pipeline::Result;
@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Printer {
     pub table: Table,
-    pub choice: Choice,
+    pub choice: FullChoice,
     /// The key of the steps that would have none.
     pub replaced_key: Vec<ColumnRef>,
     pub output: Output,
@@ -56,9 +56,9 @@ pub fn with_table(args: &PrintArgs, at: &Ref, print: impl FnOnce(&mut Printer) -
     let output = screen.output(args.output);
     let open = || {
         let read = args.read.filled()?;
-        let mut table = read.connect(&Catalog::new(budget.manifest_cache))?.open_on(&args.table, at.name())?;
+        let mut table = read.open(&read.connect(&Catalog::new(budget.manifest_cache))?, &args.table, at.name())?;
         table.use_names_at(at)?;
-        let (choice, read_rewrites) = (read.choice(&table)?, read.read_rewrites);
+        let (choice, read_rewrites) = (read.full_choice(&table)?, read.read_rewrites);
         let compared = read.compared(&table)?;
         let share = Share { chunk_bytes: WAITING_BYTES, ..budget.large };
         let (csv_header, commits) = Default::default();
@@ -96,7 +96,7 @@ impl Printer {
     }
 
     pub fn rows(&mut self, step: &Step) -> Result<()> {
-        let plan = self.table.plan(step, &self.choice)?;
+        let plan = self.table.plan_full(step, &self.choice)?;
         let view = plan.view().clone();
         match self.output {
             Output::Json => self.print(step, plan, RowLines(view)),
@@ -109,10 +109,10 @@ impl Printer {
     }
 
     /// The choice for one schema, with [`replaced_key`](Self::replaced_key) where it applies.
-    pub fn choice_in(&self, schema_id: i32) -> Result<Choice> {
+    pub fn choice_in(&self, schema_id: i32) -> Result<FullChoice> {
         if self.choice.key.is_none() && !self.replaced_key.is_empty() {
-            let keyed = Choice { key: Some(self.replaced_key.clone()), ..self.choice.clone() };
-            let key_of = |choice| self.table.view(Some(schema_id), choice).map(|view| view.key());
+            let keyed = FullChoice { key: Some(self.replaced_key.clone()), ..self.choice.clone() };
+            let key_of = |choice| self.table.view_full(Some(schema_id), choice).map(|view| view.key());
             // The key's columns may be gone too, or not be among those chosen.
             if key_of(&self.choice)?.is_empty() && key_of(&keyed).is_ok() {
                 return Ok(keyed);
@@ -123,7 +123,7 @@ impl Printer {
 
     /// The plan of a step whose changes are printed.
     pub fn plan(&self, step: &Step) -> Result<Plan> {
-        let mut plan = self.table.plan(step, &self.choice_in(step.schema_id)?)?;
+        let mut plan = self.table.plan_full(step, &self.choice_in(step.schema_id)?)?;
         plan.compare(&self.compared)?;
         if self.read_rewrites {
             plan.ignore_change_files();
@@ -135,6 +135,7 @@ impl Printer {
     pub fn events(&mut self, mut step: Step, heading: Option<String>) -> Result<()> {
         step.only_rewrites &= !self.read_rewrites;
         self.steps += 1;
+        self.table.follow_redaction(&mut self.choice.redaction, &step)?;
         let plan = self.plan(&step)?;
         let view = plan.view().clone();
         if self.is_audit && self.output != Output::Table && self.hides_commits(&step)? {

@@ -18,7 +18,7 @@ pub fn show(args: &SchemaArgs) -> Result<()> {
     with_table(&args.print, at, |printer| {
         printer.replaced_key = replaced_key(&printer.table)?;
         let schema_id = printer.table.load(at)?.schema_id;
-        let view = printer.table.view(Some(schema_id), &printer.choice_in(schema_id)?)?;
+        let view = printer.table.view_full(Some(schema_id), &printer.choice_in(schema_id)?)?;
         let text = match args.ddl {
             Some(system) => statements(system, args, printer, &view)?,
             None => listing(printer, &view),
@@ -30,7 +30,7 @@ pub fn show(args: &SchemaArgs) -> Result<()> {
 fn statements(system: System, args: &SchemaArgs, printer: &Printer, view: &View) -> Result<String> {
     check_names(system.format(), view)?;
     let name = printer.table.name();
-    let topic = TopicOptions { topic: args.topic.clone(), ..TopicOptions::default() }.topic_of(&name.to_string());
+    let topic = TopicOptions { topic: args.topic.clone(), ..TopicOptions::default() }.topic_for(name);
     let topic = topic_name(&topic)
         .map_err(|why| Error::usage(format!("its name makes no topic: {why}. Give --topic, here and to `run`")))?;
     system.statements(&Feed {

@@ -1,6 +1,7 @@
 //! Exclusions and masks. Those of every source add up, so that one more setting never lets another column flow.
 
-use laketail_pipeline::config::{Mask, ReadOptions};
+use laketail_changelog::redaction::Treatment;
+use laketail_pipeline::config::ReadOptions;
 
 use super::value::Value;
 
@@ -25,8 +26,8 @@ pub fn add_masks(options: &mut ReadOptions, value: &Value) -> Result<(), String>
     };
     for (column, mask) in pairs {
         let mask = match mask.trim() {
-            "hash" => Mask::Hash,
-            "null" => Mask::Null,
+            "hash" => Treatment::Hash,
+            "null" => Treatment::Null,
             _ => return Err(FORM.into()),
         };
         options.masks.retain(|(earlier, _)| *earlier != column);

@@ -1,5 +1,7 @@
 //! Makes and checks checkpoints. Within a step, the [worker](crate::worker) moves them.
 
+mod columns;
+pub mod redaction;
 pub mod reload;
 pub mod settings;
 pub mod shape;

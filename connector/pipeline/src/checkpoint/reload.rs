@@ -2,10 +2,10 @@
 //! step like any other.
 
 use laketail_changelog::{Reason, Ref, State, Step, Table};
-use laketail_checkpoints::Unfinished;
-use laketail_checkpoints::full::{Checkpoint, Identities, Repair};
+use laketail_checkpoints::full::{Checkpoint, Identities, Redaction, Repair, Treatment};
+use laketail_checkpoints::{Settings, Unfinished};
 
-use super::{settings, shape, states};
+use super::{redaction, settings, shape, states};
 use crate::config::OnSchemaChange;
 use crate::destination::Target;
 use crate::error::{Error, Result};
@@ -21,10 +21,20 @@ pub fn request(
 ) -> Result<Checkpoint> {
     let load = Step { reason: Reason::Repair, ..table.load(&config.options.head())? };
     let known = old.filter(|old| !old.settings.topic.is_empty());
-    let (settings, identities) = settings::fix(config, target, table, known)?;
+    let redaction = redaction::fix(config, table, known, states::last_step(old))?;
+    let (settings, identities) = settings::fix(config, target, table, known, redaction.as_ref())?;
+    let is_redacted_alike =
+        known.is_none_or(|old| redaction::check(old.redaction.as_ref(), &config.options.read, table).is_ok());
+    // A repair would pass over the rows that differ only in a column that is now excluded, and so leave its values.
+    let may_hold_others = redaction.as_ref().is_some_and(|new| known.is_some_and(|old| old.step <= new.after_step));
+    if repair.is_some() && may_hold_others {
+        tracing::info!("{}: its masks or exclusions are new, so it is reloaded instead of repaired", config.id);
+    }
+    let repair = repair.filter(|_| !may_hold_others);
     if let Some(old) = known
         && old.repair == repair
         && old.settings == settings
+        && is_redacted_alike
         && is_same_target(&old.identities, &identities)
         && can_be_resumed(old, table)
         && !(target.keeps().is_rows() && is_outdated(old, &load))
@@ -32,7 +42,8 @@ pub fn request(
     {
         return Ok(old.clone());
     }
-    target.check_reload(known.map(|old| &old.settings), &settings)?;
+    let replaced = known.map(|old| without_bare_key(old, &settings, redaction.as_ref()));
+    target.check_reload(replaced.as_ref(), &settings)?;
     let mut shape = shape::carried_over(old, table)?;
     if let Some(shape) = &mut shape {
         shape.owes_resend |= repair.is_none() && config.options.on_schema_change == Some(OnSchemaChange::Resend);
@@ -47,8 +58,21 @@ pub fn request(
         source: states::source(table.version()),
         settings,
         identities,
+        redaction,
         ..Checkpoint::default()
     })
+}
+
+/// The settings of `old`, with no key if a column of that is hashed only from now on. It then counts as another key,
+/// since deleting the old rows would send their keys once more.
+fn without_bare_key(old: &Checkpoint, new: &Settings, redaction: Option<&Redaction>) -> Settings {
+    let count_hashed = |settings: &Settings, redaction: Option<&Redaction>| {
+        let columns = redaction.iter().flat_map(|redaction| &redaction.columns);
+        let hashed = columns.filter(|column| column.treatment == Treatment::Hash).flat_map(|column| &column.fields);
+        settings.key.iter().filter(|key| hashed.clone().any(|field| field.id == key.id)).count()
+    };
+    let is_bare = count_hashed(&old.settings, old.redaction.as_ref()) < count_hashed(new, redaction);
+    Settings { key: if is_bare { Vec::new() } else { old.settings.key.clone() }, ..old.settings.clone() }
 }
 
 /// Makes a checkpoint that is at the table's head begin to send every row again, and gives that step.
@@ -97,7 +121,7 @@ fn has_same_plan(old: &Checkpoint, table: &Table) -> Result<bool> {
     let Some(unfinished) = &old.unfinished else { return Ok(true) };
     let Some(counted_in) = states::digest_of_sent(unfinished) else { return Ok(true) };
     let step = states::step(State::default(), unfinished)?;
-    match table.plan(&step, &settings::choice(&old.settings)?).map_err(Error::from) {
+    match table.plan_full(&step, &settings::choice(old)?).map_err(Error::from) {
         Ok(plan) => Ok(plan.digest() == counted_in),
         Err(error) if error.kind().needs_operator() => Ok(false),
         Err(error) => Err(error),

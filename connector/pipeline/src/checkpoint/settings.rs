@@ -1,11 +1,14 @@
 //! What shapes a table's events. The first checkpoint fixes it, and a later difference stops the table.
 
 use laketail_changelog::shape::Compared;
-use laketail_changelog::{Choice, ColumnRef, Filter, Table, View};
+use laketail_changelog::{Choice, ColumnRef, Filter, FullChoice, Table, View};
 use laketail_checkpoints::full::{self, Checkpoint, Identities};
 use laketail_checkpoints::{Column, Settings, Source};
 
-use super::states;
+pub use super::columns::printed_as;
+use super::columns::{column, column_ref};
+use super::{redaction, states};
+use crate::config::ReadOptions;
 use crate::destination::Target;
 use crate::error::{Error, Kind, Result};
 use crate::table_config::TableConfig;
@@ -17,12 +20,14 @@ pub fn fix(
     target: &impl Target,
     table: &Table,
     old: Option<&Checkpoint>,
+    redacted: Option<&full::Redaction>,
 ) -> Result<(Settings, Identities)> {
-    let mut wanted = config.options.read.choice(table)?;
+    let redaction = redaction::recorded(redacted);
+    let mut wanted = FullChoice { redaction, ..config.options.read.choice(table)?.into() };
     if let Some(old) = old.filter(|old| wanted.key.is_none() && outlives_identifiers(old, table)) {
         wanted.key = Some(old_key_in(table, old)?);
     }
-    let key: Vec<Column> = table.view(None, &wanted)?.key().into_iter().map(column).collect();
+    let key: Vec<Column> = table.view_full(None, &wanted)?.key().into_iter().map(column).collect();
     let mut settings = Settings {
         key: old.and_then(|old| key_as_before(&key, old, table)).unwrap_or(key),
         columns: wanted.columns.map(|columns| columns.into_iter().map(column).collect()),
@@ -32,8 +37,9 @@ pub fn fix(
         branch: branch(config, table),
         ..Settings::default()
     };
-    let view = table.view(None, &choice(&settings)?)?;
-    check_compared(config, table, &settings)?;
+    let choice = choice_of(&settings, redacted)?;
+    let view = table.view_full(None, &choice)?;
+    check_compared(config, table, &choice)?;
     let identities = target.bind(&view, &mut settings)?;
     Ok((settings, identities))
 }
@@ -97,18 +103,27 @@ fn branch(config: &TableConfig, table: &Table) -> String {
     config.options.branch.as_deref().or(table.branch()).unwrap_or("main").into()
 }
 
-fn column(ColumnRef { id, name, type_name }: ColumnRef) -> Column {
-    Column { id, name, type_name }
+/// It gives the checkpoint's columns, but cannot read the values of a hashed one.
+pub fn choice(checkpoint: &Checkpoint) -> Result<FullChoice> {
+    choice_of(&checkpoint.settings, checkpoint.redaction.as_ref())
 }
 
-fn column_ref(column: &Column) -> ColumnRef {
-    ColumnRef { id: column.id, name: column.name.clone(), type_name: column.type_name.clone() }
+/// `options` must have passed [`check`], which compares their secret with the checkpoint's.
+pub fn choice_to_read(checkpoint: &Checkpoint, options: &ReadOptions) -> Result<FullChoice> {
+    let mut choice = choice(checkpoint)?;
+    choice.redaction.secret = options.secret();
+    Ok(choice)
 }
 
-pub fn choice(settings: &Settings) -> Result<Choice> {
+fn choice_of(settings: &Settings, redacted: Option<&full::Redaction>) -> Result<FullChoice> {
     let columns = |columns: &[Column]| columns.iter().map(column_ref).collect();
     let filter = settings.filter.as_deref().map(Filter::from_canonical).transpose()?;
-    Ok(Choice { key: Some(columns(&settings.key)), columns: settings.columns.as_deref().map(columns), filter })
+    Ok(FullChoice {
+        key: Some(columns(&settings.key)),
+        columns: settings.columns.as_deref().map(columns),
+        filter,
+        redaction: redaction::recorded(redacted),
+    })
 }
 
 pub fn stored_compared(compared: Compared) -> Option<full::Compared> {
@@ -137,20 +152,22 @@ pub fn compared(config: &TableConfig, table: &Table, checkpoint: &Checkpoint) ->
     }
 }
 
-fn check_compared(config: &TableConfig, table: &Table, settings: &Settings) -> Result<()> {
+fn check_compared(config: &TableConfig, table: &Table, choice: &FullChoice) -> Result<()> {
     let compared = config.options.read.compared(table)?;
     if compared == Compared::All {
         return Ok(());
     }
-    let view = table.view(None, &choice(settings)?)?;
+    let view = table.view_full(None, choice)?;
     compared.ignored_in(&view)?;
     // No update would ever be sent for it.
     let is_sent = |column: &&ColumnRef| view.fields().iter().any(|field| field.id == column.id);
     if let Compared::Only(watched) = &compared
         && let Some(ColumnRef { name, .. }) = watched.iter().find(|column| !is_sent(column))
     {
-        return Err(Error::usage(format!("--when-changed names {name:?}, which was dropped or is not in --columns"))
-            .with_advice("Name columns that are sent"));
+        return Err(Error::usage(format!(
+            "--when-changed names {name:?}, which was dropped, is excluded or is not in --columns"
+        ))
+        .with_advice("Name columns that are sent"));
     }
     Ok(())
 }
@@ -185,6 +202,7 @@ pub fn check(checkpoint: &Checkpoint, config: &TableConfig, target: &impl Target
             return Err(changed(what, was, is));
         }
     }
+    redaction::check(checkpoint.redaction.as_ref(), &options.read, table)?;
     let filter = options.read.filter(table)?.map(|filter| filter.to_string());
     if recorded.filter != filter {
         return Err(changed("filter", recorded.filter.as_deref().unwrap_or_default(), filter.unwrap_or_default()));
@@ -200,7 +218,7 @@ pub fn check(checkpoint: &Checkpoint, config: &TableConfig, target: &impl Target
     }
     let columns = recorded.columns.as_deref().unwrap_or_default();
     check_columns("column list", columns, &identify(&options.read.columns, columns, table), table)?;
-    check_compared(config, table, recorded)
+    check_compared(config, table, &choice(checkpoint)?)
 }
 
 /// A renamed column may be given by its new name, or by an old one that no other column has taken.
@@ -221,15 +239,6 @@ fn check_columns(what: &str, recorded: &[Column], wanted: &[(Option<i32>, String
     let shown = |id: Option<i32>, name: &str| id.map_or(name.into(), |id| format!("{name} (field {id})"));
     let was: Vec<_> = recorded.iter().map(|column| shown(Some(column.id), &column.name)).collect();
     Err(changed(what, was, wanted.iter().map(|(id, name)| shown(*id, name)).collect::<Vec<_>>()))
-}
-
-/// A wider integer or decimal prints the same. A float that became a double, or a date a timestamp, does not.
-pub fn printed_as(type_name: &str) -> &str {
-    match type_name.strip_prefix("decimal(").and_then(|rest| rest.split_once(',')) {
-        Some((_, scale)) => scale,
-        None if type_name == "int" => "long",
-        None => type_name,
-    }
 }
 
 pub fn prints_alike(old: &Column, new: &Column) -> bool {

@@ -1,27 +1,13 @@
 //! The checkpoint's record of the columns that its events have.
 
-use std::sync::Arc;
-
 use laketail_changelog::shape::{Field, changes, numbered_by_name};
 use laketail_changelog::{State, Table};
 use laketail_checkpoints::full::{Checkpoint, Shape};
-use serde::Deserialize;
-use serde_json::Value;
 
+pub use super::columns::{load, store};
 use super::{settings, states};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::policy;
-
-pub fn store(fields: &[Field]) -> Result<Arc<Value>> {
-    serde_json::to_value(fields).map(Arc::new).map_err(|_| Error::bug())
-}
-
-pub fn load(stored: &Value) -> Result<Vec<Field>> {
-    Vec::deserialize(stored).map_err(|cause| {
-        Error::decision(format!("its checkpoint's columns cannot be read ({cause})"))
-            .with_advice("Run the release that wrote it, or a later one")
-    })
-}
 
 /// Gives a shape to a checkpoint that has none, since an earlier release or an operator wrote it. One that has sent
 /// nothing and starts from nothing needs none.
@@ -53,7 +39,7 @@ fn from_history(checkpoint: &Checkpoint, table: &Table) -> Result<Option<Shape>>
 }
 
 pub fn of_schema(schema_id: i32, checkpoint: &Checkpoint, table: &Table) -> Result<Shape> {
-    let view = table.view(Some(schema_id), &settings::choice(&checkpoint.settings)?)?;
+    let view = table.view_full(Some(schema_id), &settings::choice(checkpoint)?)?;
     Ok(Shape { schema_id: Some(schema_id), columns: store(view.fields())?, ..Shape::default() })
 }
 

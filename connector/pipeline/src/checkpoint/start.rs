@@ -3,7 +3,7 @@
 use laketail_changelog::{Ref, State, Step, Table};
 use laketail_checkpoints::full::Checkpoint;
 
-use super::{settings, shape, states};
+use super::{redaction, settings, shape, states};
 use crate::config::Start;
 use crate::destination::Target;
 use crate::error::Result;
@@ -20,14 +20,17 @@ pub fn first_checkpoint(
     if reset.is_none() {
         target.check_unused()?;
     }
-    let (settings, identities) = settings::fix(config, target, table, None)?;
+    let step = reset.map_or(0, |reset| reset.step);
+    let redaction = redaction::fix(config, table, None, step)?;
+    let (settings, identities) = settings::fix(config, target, table, None, redaction.as_ref())?;
     let mut first = Checkpoint {
-        step: reset.map_or(0, |reset| reset.step),
+        step,
         position: Some(states::position(&position)),
         unfinished: load.map(|load| states::unfinished(&load)),
         source: states::source(table.version()),
         settings,
         identities,
+        redaction,
         ..Checkpoint::default()
     };
     // The head's commit may be older than the schema, and what changed before the start is no news.

@@ -51,7 +51,7 @@ use super::scheduler::{Answer, Lane, Size, Ticket};
 use super::settling::{Released, Settling, Waited};
 use super::step_reader::StepReader;
 use crate::backlog::{self, Backlog};
-use crate::checkpoint::{reload, settings, shape, start, states};
+use crate::checkpoint::{redaction, reload, settings, shape, start, states};
 use crate::destination::{Batch, Destination, Heartbeat, Keeps, OpenTarget, StepInfo, Target};
 use crate::discovery::Route;
 use crate::error::{Error, Result};
@@ -159,6 +159,10 @@ impl<D: Destination> Follower<D> {
         let Route { config, target } = &*route;
         let heartbeats = target.heartbeat_interval().map(|interval| Heartbeats::new(interval, context.clock.now()));
         let table = config.open()?;
+        // A worker that reloads unattended may be one whose settings lack a mask.
+        if let Some(stored) = stored.as_ref().filter(|_| beginning != Beginning::AtCheckpoint) {
+            redaction::check(stored.redaction.as_ref(), &config.options.read, &table)?;
+        }
         let resumed =
             stored.as_ref().filter(|stored| stored.position.is_some() && beginning == Beginning::AtCheckpoint);
         let mut ahead = match (resumed, beginning) {
@@ -175,9 +179,9 @@ impl<D: Destination> Follower<D> {
             None => State::Starting(reload::end_of_dropped_step(target, stored.as_ref(), &ahead)?),
         };
         settings::warn_of_unmatched_deletes(config, target, &ahead.settings);
-        let pipeline = context.destination().pipeline();
+        let pin_owner = config.pin_owner(context.destination().pipeline());
         Ok(Self {
-            pin: config.options.pin.then(|| Pin::new(pipeline, config.options.pin_interval)),
+            pin: config.options.pin.then(|| Pin::new(&pin_owner, config.options.pin_interval)),
             settling: Settling::new(config.options.settle, waited),
             target_checked: context.clock.now(),
             context,
@@ -403,7 +407,7 @@ impl<D: Destination> Follower<D> {
             return Ok(Transition::Pause(State::Planning, self.now() + planners::STALL));
         };
         let step = first(&self.steps)?;
-        let view = itinerary::view_of(step, self.steps.get(1), &self.table, &self.ahead)?;
+        let view = itinerary::view_of(step, self.steps.get(1), &self.table, &mut self.ahead)?;
         let reshaping = Reshaping::find(rules(&self.route), &self.table, &self.ahead, step, &view)?;
         drop(admission);
         let info = StepInfo { table: self.table.name(), number: self.ahead.step + 1, step, view: &view, ignored: &[] };

@@ -7,7 +7,7 @@ use laketail_checkpoints::Unfinished;
 use laketail_checkpoints::full::{Bookmark, Checkpoint, Repair, Shape};
 
 use super::planners::Admission;
-use crate::checkpoint::{settings, shape, states};
+use crate::checkpoint::{redaction, settings, shape, states};
 use crate::config::ReadOptions;
 use crate::destination::{Batch, Keeps, OpenTarget, Scope, StepEncoder, StepInfo};
 use crate::error::{Error, Result};
@@ -35,7 +35,8 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// `step` is the one after `checkpoint`. That may gain identities, and the columns that the step compares.
+    /// `step` is the one after `checkpoint`. That may gain identities, the columns that the step compares, and
+    /// more names and ids of those that are masked.
     pub fn plan<B: Batch>(
         self,
         step: &Step,
@@ -43,9 +44,10 @@ impl Planner<'_> {
         target: &mut dyn OpenTarget<B>,
     ) -> Result<PlannedStep<B>> {
         let Self { table, options, rules, keeps, admission } = self;
-        let choice = settings::choice(&checkpoint.settings)?;
+        redaction::follow(checkpoint, table, step)?;
+        let choice = settings::choice_to_read(checkpoint, options)?;
         let mut progress = checkpoint.unfinished.clone().unwrap_or_else(|| states::unfinished(step));
-        let mut plan = table.plan(step, &choice)?;
+        let mut plan = table.plan_full(step, &choice)?;
         if options.read_rewrites {
             plan.ignore_change_files();
         }
@@ -78,7 +80,7 @@ impl Planner<'_> {
             // Sending only the differences would leave values under the names that went away.
             let only_differences = checkpoint.repair == Some(Repair::Differences) && !is_resend;
             let scope = if only_differences { Scope::Differences { ignored: ignored.clone() } } else { Scope::Deletes };
-            reconciling = Some((table.plan(step, &choice)?, scope));
+            reconciling = Some((table.plan_full(step, &choice)?, scope));
         }
         drop(admission);
 

@@ -30,6 +30,7 @@ pub(super) fn sort<'a>(
         Err(error) => {
             // An error about a file ends in advice, and here nothing needs doing.
             let cause = error.file().map_or_else(|| error.to_string(), |file| format!("{file} is gone or unreadable"));
+            let cause = reader.redaction.conceal_paths(&cause);
             tracing::info!("a commit's data files are read in place of its change files: {cause}");
             Ok(None)
         }

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File as SpillFile;
-use std::io::{BufReader, BufWriter, Read, Seek};
+use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use arrow_schema::{ArrowError, SchemaRef};
 use super::decoder::Decoder;
 use super::leaves;
 use super::row_group::RowGroup;
+use super::sealed::Seal;
 use crate::error::{Flaw, flaw};
 use crate::read::rows::RawBatches;
 use crate::resources::spill_error;
@@ -31,8 +32,15 @@ pub(super) struct ColumnGroups {
     file: Option<Arc<SpillFile>>,
     /// Where the group that is being spilled starts in the file.
     start: u64,
-    spill: Option<StreamWriter<BufWriter<Arc<SpillFile>>>>,
+    spill: Option<Spill>,
     ready: Vec<Ready>,
+}
+
+/// The group that is being spilled.
+struct Spill {
+    batches: StreamWriter<BufWriter<Box<dyn Write>>>,
+    file: Arc<SpillFile>,
+    seal: Option<Seal>,
 }
 
 struct Ready {
@@ -65,24 +73,33 @@ impl ColumnGroups {
 
     fn write(&mut self, batch: &RecordBatch) -> Result<(), ArrowError> {
         if let Some(spill) = &mut self.spill {
-            return spill.write(batch);
+            return spill.batches.write(batch);
         }
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(Arc::new(tempfile::tempfile_in(&self.group.decoding.spill_dir)?)),
         };
-        let file = BufWriter::with_capacity(4 * BUFFER_BYTES, file.clone());
-        self.spill.insert(StreamWriter::try_new(file, batch.schema_ref())?).write(batch)
+        let seal = self.group.decoding.seals_spills.then(Seal::new).transpose()?;
+        let sink: Box<dyn Write> = match &seal {
+            Some(seal) => Box::new(seal.writer(file.clone())),
+            None => Box::new(file.clone()),
+        };
+        let batches = StreamWriter::try_new(BufWriter::with_capacity(4 * BUFFER_BYTES, sink), batch.schema_ref())?;
+        self.spill.insert(Spill { batches, file: file.clone(), seal }).batches.write(batch)
     }
 
     fn finish_spill(&mut self) -> Result<(), ArrowError> {
         // Every group has rows, since the row group is read only if some are wanted.
-        let Some(spill) = self.spill.take() else { return Ok(()) };
-        let mut file = spill.into_inner()?.into_inner().map_err(std::io::Error::from)?;
+        let Some(Spill { batches, mut file, seal }) = self.spill.take() else { return Ok(()) };
+        batches.into_inner()?.flush()?;
         let start = std::mem::replace(&mut self.start, file.stream_position()?);
         metrics::counter!("laketail_spilled_bytes_total").increment(self.start - start);
         let stretch = Stretch { file, next: start }.take(self.start - start);
-        let batches = StreamReader::try_new(BufReader::with_capacity(BUFFER_BYTES, stretch), None)?;
+        let source: Box<dyn Read> = match seal {
+            Some(seal) => Box::new(seal.reader(stretch)),
+            None => Box::new(BufReader::with_capacity(BUFFER_BYTES, stretch)),
+        };
+        let batches = StreamReader::try_new(source, None)?;
         let group = self.group.clone();
         let batches = batches.map(move |batch| batch.map_err(|error| cannot_spill(&group, error)));
         self.ready.push(Ready { batches: Box::new(batches), rest: None });

@@ -11,6 +11,7 @@ mod meter;
 mod pages;
 mod projection;
 mod row_group;
+mod sealed;
 mod statistics;
 mod thrift;
 

@@ -97,6 +97,13 @@ impl<'a> Shape<'a> {
         self.key_paths.iter().any(|path| matches!(member_at(row, path), None | Some(Value::Null | Value::Unfit)))
     }
 
+    /// Clears the masked columns of a row that was sent before they were masked. Its key stays.
+    pub fn conceal(&self, row: &mut Value) {
+        let sent = row.clone();
+        clear_masked(row, &self.ty);
+        self.restore_key(row, &sent);
+    }
+
     /// Gives `old` the key columns that it lacks, from a row with the same key.
     pub fn restore_key(&self, old: &mut Value, new: &Value) {
         for path in &self.key_paths {
@@ -104,6 +111,24 @@ impl<'a> Shape<'a> {
                 new.clone_into(old);
             }
         }
+    }
+}
+
+fn clear_masked(value: &mut Value, ty: &Type) {
+    match (value, ty) {
+        (Value::Struct(members), Type::Struct(fields)) => {
+            for (member, field) in members.iter_mut().zip(fields) {
+                match field.mask {
+                    Some(_) => *member = Value::Null,
+                    None => clear_masked(member, &field.ty),
+                }
+            }
+        }
+        (Value::List(items), Type::List(element)) => items.iter_mut().for_each(|item| clear_masked(item, element)),
+        (Value::Map(entries), Type::Map(entry)) => {
+            entries.iter_mut().for_each(|[_, value]| clear_masked(value, &entry[1].ty));
+        }
+        _ => {}
     }
 }
 

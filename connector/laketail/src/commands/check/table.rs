@@ -2,10 +2,10 @@
 
 use std::sync::atomic::AtomicBool;
 
-use laketail_changelog::{Choice, ErrorKind, Table};
+use laketail_changelog::{ErrorKind, FullChoice, Table};
 use laketail_checkpoints::full::Checkpoint;
 use laketail_pipeline::backlog;
-use laketail_pipeline::checkpoint::{settings, start, states};
+use laketail_pipeline::checkpoint::{redaction, settings, start, states};
 use laketail_pipeline::clock::{now_ms, roughly};
 use laketail_pipeline::destination::Target;
 use laketail_pipeline::discovery::Route;
@@ -31,9 +31,15 @@ pub fn try_reading<D: Checks>(
         let found = format!("its head is {}", load.to);
         Ok(((table, load), found))
     })?;
+    let read = &config.options.read;
+    // No row is read while it is in doubt which columns must not be.
+    let redaction = match read.secret_fingerprint().and_then(|_| read.redaction(&table)) {
+        Ok(redaction) => redaction,
+        Err(error) => return report.require("config", &config.id, || Err(error)),
+    };
     report.require("storage", &config.id, || {
         // With no filter, the first rows come from the first file.
-        let plan = table.plan(&load, &Choice::default())?;
+        let plan = table.plan_full(&load, &FullChoice { key: Some(Vec::new()), redaction, ..FullChoice::default() })?;
         match plan.read(&pipeline.budget.small.resources, 0, &AtomicBool::new(false), |_| false) {
             Ok(_) => Ok(((), "it has no rows to try".into())),
             Err(error) if error.kind() == ErrorKind::Interrupted => {
@@ -43,8 +49,8 @@ pub fn try_reading<D: Checks>(
         }
     });
     report.require("config", &config.id, || {
-        let view = table.view(None, &config.options.read.choice(&table)?)?;
-        config.options.read.compared(&table)?.ignored_in(&view)?;
+        let view = table.view_full(None, &read.full_choice(&table)?)?;
+        read.compared(&table)?.ignored_in(&view)?;
         D::check_view(target, &view)?;
         let key: Vec<_> = view.key().into_iter().map(|column| column.name).collect();
         Ok(((), if key.is_empty() { "it has no key".into() } else { format!("its key is {}", key.join(", ")) }))
@@ -64,7 +70,7 @@ pub fn try_resuming<D: Checks>(
         let stored = stored?;
         let Some(checkpoint) = stored.clone().filter(|stored| stored.position.is_some()) else {
             start::beginning(config, target, table)?;
-            let key = table.view(None, &config.options.read.choice(table)?)?.key();
+            let key = table.view_full(None, &config.options.read.full_choice(table)?)?.key();
             pipeline.destination.check_key(target, !key.is_empty())?;
             if stored.is_none() {
                 target.check_unused()?;
@@ -76,7 +82,9 @@ pub fn try_resuming<D: Checks>(
         D::check_identity(target, &checkpoint)?;
         pipeline.destination.check_key(target, !checkpoint.settings.key.is_empty())?;
         if let Some(next) = steps.first() {
-            let plan = table.plan(next, &settings::choice(&checkpoint.settings)?)?;
+            let mut ahead = checkpoint.clone();
+            redaction::follow(&mut ahead, table, next)?;
+            let plan = table.plan_full(next, &settings::choice(&ahead)?)?;
             settings::check_key_bytes(&checkpoint.settings, plan.view())?;
         }
         waiting::check(config, target.schema_log(), table, &checkpoint)?;
