@@ -37,9 +37,14 @@ impl BrokerOptions {
 pub struct TopicOptions {
     pub topic: Option<String>,
     pub partitions: Option<i32>,
+    pub replication_factor: Option<i32>,
+    /// Kafka's topic settings. Of two with one key, the later counts.
+    pub topic_config: Vec<(String, String)>,
     pub format: Format,
     pub schema_registry: Option<String>,
     pub schema_registry_ca: Option<PathBuf>,
+    /// By the names of Confluent's clients. They may hold secrets.
+    pub schema_registry_options: Vec<(String, String)>,
     pub transaction_topic: Option<String>,
     pub schema_topic: Option<String>,
     pub dead_letter_topic: Option<String>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use laketail_checkpoints::full::Checkpoints;
-use laketail_checkpoints::{Membership, Store, partition_for};
+use laketail_checkpoints::{Membership, NewTopic, Store, partition_for};
 use laketail_pipeline::destination::{Destination, Group, Members, Ownership};
 use laketail_pipeline::table_config::TableConfig;
 use laketail_pipeline::{Error, Kind, Result};
@@ -14,12 +14,15 @@ use crate::advice::Advise;
 use crate::claims::Claims;
 use crate::config::{BrokerOptions, TopicOptions};
 use crate::events::Encoded;
+use crate::new_topics::advised_for;
+use crate::size_limits::SizeLimits;
 use crate::topic::Topic;
-use crate::writer::{SizeLimits, SlotWriter};
+use crate::writer::SlotWriter;
 
 pub struct Kafka {
     pipeline: String,
     store: Arc<Store>,
+    checkpoint_topic: NewTopic,
     claims: Arc<Claims>,
     limits: Arc<SizeLimits>,
     /// While this worker is in the group: its place there, and the label that it joined with.
@@ -27,11 +30,12 @@ pub struct Kafka {
 }
 
 impl Kafka {
-    /// Contacts nobody yet.
-    pub fn new(brokers: &BrokerOptions, pipeline: &str, slots: i32) -> Result<Self> {
+    /// `common` are the options that are given for all tables. It contacts nobody yet.
+    pub fn new(brokers: &BrokerOptions, common: &TopicOptions, pipeline: &str, slots: i32) -> Result<Self> {
         let store = Arc::new(Store::new(brokers.cluster()?, pipeline, slots));
         Ok(Self {
             pipeline: pipeline.into(),
+            checkpoint_topic: common.pipeline_topic(store.new_topic()),
             store,
             claims: Arc::default(),
             limits: Arc::default(),
@@ -41,6 +45,10 @@ impl Kafka {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn checkpoint_topic(&self) -> &NewTopic {
+        &self.checkpoint_topic
     }
 
     fn membership(&self) -> Option<Arc<Membership>> {
@@ -72,11 +80,12 @@ impl Destination for Kafka {
             store: self.store.clone(),
             claims: self.claims.clone(),
             limits: self.limits.clone(),
+            slots: self.checkpoint_topic.partitions,
         })
     }
 
     fn prepare(&self) -> Result<()> {
-        self.store.prepare().advised()
+        advised_for(&self.checkpoint_topic, self.store.prepare_as(&self.checkpoint_topic))
     }
 
     fn open(&self, slot: i32) -> Result<(SlotWriter, Checkpoints)> {

@@ -8,9 +8,11 @@ pub mod config;
 mod destination;
 pub mod events;
 mod identity;
+mod new_topics;
 mod open_topic;
 mod reconcile;
 mod registry;
+mod size_limits;
 mod telemetry;
 mod topic;
 pub mod verify;
@@ -18,4 +20,5 @@ mod writer;
 
 pub use advice::Advise;
 pub use destination::Kafka;
+pub use new_topics::advised_for;
 pub use topic::Topic;

@@ -15,6 +15,7 @@ use crate::events::{Address, Encoded, Envelope, Framer, HeartbeatRecords, Marker
 use crate::identity;
 use crate::reconcile::repair;
 use crate::registry::Registry;
+use crate::size_limits::SizeLimits;
 
 /// Events under ids that are known need no registry, so it is asked seldom.
 const REGISTRY_INTERVAL: Duration = Duration::from_secs(10);
@@ -23,6 +24,7 @@ pub struct OpenTopic {
     pub pipeline: String,
     pub store: Arc<Store>,
     pub to: Address,
+    pub limits: Arc<SizeLimits>,
     pub framer: Framer,
     pub key_schema_id: Option<u32>,
     pub markers: Option<Arc<Markers>>,
@@ -63,8 +65,10 @@ impl OpenTarget<Encoded> for OpenTopic {
         let transaction = self.markers.as_ref().map(|markers| markers.id(number));
         let envelope = Envelope::new(self.framer.format(), &self.pipeline, table, number, step, view);
         let envelope = envelope.in_transaction(transaction.as_deref());
+        let limit = self.to.limit.for_step(self.limits.refused_in(&self.to.table, number));
+        let to = Address { limit, ..self.to.clone() };
         Ok(Arc::new(TopicEncoder {
-            messages: MessageEncoder { envelope, step: number, to: self.to.clone(), key, value },
+            messages: MessageEncoder { envelope, step: number, to, key, value },
             markers: self.markers.clone(),
             time_ms: step.to.time_ms,
             store: self.store.clone(),

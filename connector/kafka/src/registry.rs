@@ -11,6 +11,8 @@ use laketail_pipeline::{Error, Kind, Result};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::config::TopicOptions;
+
 const TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_REASON: usize = 2000;
 
@@ -40,7 +42,8 @@ impl Display for Registry {
 
 impl Registry {
     /// Tables that name the same registry share a client. Nobody is contacted yet.
-    pub fn shared(url: &str, ca_file: Option<&Path>) -> Result<Arc<Self>> {
+    pub fn shared(url: &str, options: &TopicOptions) -> Result<Arc<Self>> {
+        let ca_file = options.schema_registry_ca.as_deref();
         static ALL: Mutex<BTreeMap<Address, Arc<Registry>>> = Mutex::new(BTreeMap::new());
         let address = (url.to_owned(), ca_file.map(PathBuf::from));
         let mut all = ALL.lock();

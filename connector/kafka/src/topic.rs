@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use laketail_changelog::View;
 use laketail_checkpoints::full::{Checkpoint, Identities};
-use laketail_checkpoints::{Cluster, Settings, Store, TopicSettings};
+use laketail_checkpoints::{Cluster, NewTopic, Settings, Store, TopicSettings};
 use laketail_pipeline::checkpoint::settings::prints_alike;
 use laketail_pipeline::destination::{Keeps, OpenTarget, Target};
 use laketail_pipeline::{Error, Result};
@@ -15,14 +15,10 @@ use crate::claims::Claims;
 use crate::config::{Format, TopicOptions};
 use crate::events::{Address, Encoded, Framer, HeartbeatRecords, Markers, SchemaRecords};
 use crate::identity;
+use crate::new_topics::{advised_for, compacts};
 use crate::open_topic::OpenTopic;
 use crate::registry::Registry;
-use crate::writer::SizeLimits;
-
-/// What a batch of one message adds to its key and value.
-const FRAMING_BYTES: usize = 100;
-/// Where the topic's limit cannot be read. Brokers drop the connection at 100 MiB, and say nothing.
-const ASSUMED_LIMIT: usize = 64 << 20;
+use crate::size_limits::{EventLimit, SizeLimits};
 
 pub struct Topic {
     pub name: String,
@@ -32,6 +28,7 @@ pub struct Topic {
     pub(crate) store: Arc<Store>,
     pub(crate) claims: Arc<Claims>,
     pub(crate) limits: Arc<SizeLimits>,
+    pub(crate) slots: Option<i32>,
 }
 
 impl Topic {
@@ -41,7 +38,7 @@ impl Topic {
 
     pub(crate) fn registry(&self) -> Result<Option<Arc<Registry>>> {
         match (self.options.format, &self.options.schema_registry) {
-            (Format::Avro, Some(url)) => Registry::shared(url, self.options.schema_registry_ca.as_deref()).map(Some),
+            (Format::Avro, Some(url)) => Registry::shared(url, &self.options).map(Some),
             (Format::Avro, None) => Err(Error::usage("--format avro needs --schema-registry URL")),
             _ => Ok(None),
         }
@@ -63,7 +60,7 @@ impl Topic {
             topic: settings.topic.as_str().into(),
             partitions: settings.partitions,
             key_names: settings.key.iter().map(|column| column.name.clone()).collect(),
-            largest_event: ASSUMED_LIMIT,
+            limit: self.event_limit(settings, None),
             dead_letter_topic: self.options.dead_letter_topic.as_deref().map(Into::into),
         }
     }
@@ -93,32 +90,64 @@ impl Topic {
         Ok(described)
     }
 
-    fn largest_event(&self, described: Option<TopicSettings>) -> usize {
-        let allowed = described.and_then(|described| described.max_message_bytes).unwrap_or(ASSUMED_LIMIT);
-        let asked = self.cluster().connection().option("message.max.bytes").and_then(|bytes| bytes.parse().ok());
-        let fits = allowed.min(asked.unwrap_or(usize::MAX)).saturating_sub(FRAMING_BYTES);
-        self.limits.refused(&self.table).map_or(fits, |refused| fits.min(refused.saturating_sub(1)))
+    /// Refuses to create a topic that would take none of the table's events.
+    pub fn check_creation(&self, has_key: bool) -> Result<()> {
+        if has_key || !compacts(&self.options.event_topic(&self.name)) {
+            return Ok(());
+        }
+        Err(Error::usage(format!("the topic {} would be compacted, and refuse events with no key", self.name))
+            .with_advice("Give --key, or --topic-config cleanup.policy=delete for this table"))
+    }
+
+    fn event_limit(&self, settings: &Settings, described: Option<TopicSettings>) -> EventLimit {
+        EventLimit::new(self.store.clone(), settings.topic.as_str().into(), described)
+    }
+
+    /// Creates a topic unless it is there, and gives its partition count.
+    fn ensure(&self, topic: &NewTopic) -> Result<i32> {
+        advised_for(topic, self.cluster().ensure(topic))
+    }
+
+    /// Gives the partition count of the table's own topic.
+    fn ensure_own(&self, has_key: bool) -> Result<i32> {
+        let topic = self.options.event_topic(&self.name);
+        let Some(partitions) = self.cluster().partitions(&self.name).advised()? else {
+            self.check_creation(has_key)?;
+            return self.ensure(&topic);
+        };
+        let has_other_partitions = topic.partitions.is_some_and(|asked| asked != partitions);
+        if has_other_partitions || topic.replication_factor.is_some() || !topic.settings.is_empty() {
+            tracing::info!(
+                "{}: the topic {} is there already, with {partitions} partition(s). --partitions, \
+                 --replication-factor and --topic-config do not change it",
+                self.table,
+                self.name
+            );
+        }
+        Ok(partitions)
     }
 
     fn markers(&self) -> Result<Option<Markers>> {
         let Some(topic) = &self.options.transaction_topic else { return Ok(None) };
-        let partitions = self.cluster().ensure_topic(topic, Some(1), &[]).advised()?;
+        let partitions = self.ensure(&self.options.side_topic(topic))?;
         Markers::new(topic, partitions, &self.table, &mut self.framer()?).map(Some)
     }
 
     fn schema_records(&self) -> Result<Option<SchemaRecords>> {
         let Some(topic) = &self.options.schema_topic else { return Ok(None) };
-        let partitions = self.cluster().ensure_topic(topic, Some(1), &[]).advised()?;
+        let partitions = self.ensure(&self.options.side_topic(topic))?;
         SchemaRecords::new(topic, partitions, &self.table, &mut self.framer()?).map(Some)
     }
 
     /// `None` if the table has no heartbeats.
-    pub fn heartbeat_topic(&self) -> Option<String> {
-        self.options.heartbeat.map(|_| format!("{}.heartbeats", self.pipeline))
+    pub fn heartbeat_topic(&self) -> Option<NewTopic> {
+        self.options.heartbeat?;
+        let name = format!("{}.heartbeats", self.pipeline);
+        Some(self.options.pipeline_topic(HeartbeatRecords::new_topic(&name, self.slots)))
     }
 
     fn check_heartbeat_topic(&self) -> Result<()> {
-        let Some(topic) = self.heartbeat_topic() else { return Ok(()) };
+        let Some(NewTopic { name: topic, .. }) = self.heartbeat_topic() else { return Ok(()) };
         if !self.claims.tables_of(&topic).is_empty() || self.options.side_topics().any(|side| *side == topic) {
             return Err(Error::usage(format!(
                 "--heartbeat writes to the topic {topic}, which is given other records too"
@@ -131,9 +160,7 @@ impl Topic {
     fn heartbeats(&self) -> Result<Option<HeartbeatRecords>> {
         let Some(topic) = self.heartbeat_topic() else { return Ok(None) };
         self.check_heartbeat_topic()?;
-        let slots = self.cluster().partitions(self.store.topic()).advised()?;
-        let partitions = self.cluster().ensure_topic(&topic, slots, &HeartbeatRecords::TOPIC_SETTINGS).advised()?;
-        Ok(Some(HeartbeatRecords::new(&topic, partitions, &self.table)))
+        Ok(Some(HeartbeatRecords::new(&topic.name, self.ensure(&topic)?, &self.table)))
     }
 
     /// Whether a table that shares the topic has a checkpoint, which accounts for its records.
@@ -195,7 +222,7 @@ impl Target for Topic {
     fn bind(&self, view: &View, settings: &mut Settings) -> Result<Identities> {
         let key_schema = self.framer()?.keys(&self.name, view, &self.address(settings).key_names, None)?.registered;
         settings.key_schema_id = key_schema.as_ref().map(|schema| schema.id);
-        settings.partitions = self.cluster().ensure_topic(&self.name, self.options.partitions, &[]).advised()?;
+        settings.partitions = self.ensure_own(!settings.key.is_empty())?;
         let target = self.cluster().topic_identity(&self.name).advised()?.and_then(|found| found.id);
         Ok(Identities { target, key_schema, value_schema: None })
     }
@@ -232,12 +259,13 @@ impl Target for Topic {
         self.check_identities(settings, identities)?;
         let described = self.check_compaction(&settings.topic, !settings.key.is_empty())?;
         if let Some(letters) = &self.options.dead_letter_topic {
-            self.cluster().ensure_topic(letters, Some(1), &[]).advised()?;
+            self.ensure(&self.options.side_topic(letters))?;
         }
         Ok(Box::new(OpenTopic {
             pipeline: self.pipeline.clone(),
             store: self.store.clone(),
-            to: Address { largest_event: self.largest_event(described), ..self.address(settings) },
+            to: Address { limit: self.event_limit(settings, described), ..self.address(settings) },
+            limits: self.limits.clone(),
             framer: self.framer()?,
             key_schema_id: settings.key_schema_id,
             markers: self.markers()?.map(Arc::new),

@@ -1,30 +1,15 @@
-//! A slot's transactional producer, and what the brokers' refusals have taught it about sizes.
+//! A slot's transactional producer.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use laketail_checkpoints::full::{Checkpoint, Checkpoints};
 use laketail_checkpoints::{Error as StoreError, Lease, Messages, Notice, Sizes, Store, Writer as StoreWriter};
 use laketail_pipeline::destination::{Commit, Stop, Writer};
 use laketail_pipeline::{Error, Result};
-use parking_lot::Mutex;
 
 use crate::advice::Advise;
 use crate::events::Encoded;
-
-/// They outlast a writer, since a producer's limits are fixed when it is made.
-#[derive(Default)]
-pub struct SizeLimits {
-    by_slot: Mutex<HashMap<i32, Sizes>>,
-    /// By table, the size of the smallest event that the brokers have turned down.
-    refused: Mutex<HashMap<String, usize>>,
-}
-
-impl SizeLimits {
-    pub fn refused(&self, table: &str) -> Option<usize> {
-        self.refused.lock().get(table).copied()
-    }
-}
+use crate::size_limits::SizeLimits;
 
 pub struct SlotWriter {
     /// `None` once it may not be used again.
@@ -71,10 +56,7 @@ impl SlotWriter {
                 let batch_bytes = (self.sizes.batch_bytes / 4).max(bytes);
                 Ok(self.decline_with(Sizes { batch_bytes, ..self.sizes }))
             }
-            Err(StoreError::TooLarge { bytes }) if self.limits.refused(table).is_none_or(|refused| bytes < refused) => {
-                self.limits.refused.lock().insert(table.into(), bytes);
-                Ok(Commit::Declined)
-            }
+            Err(StoreError::TooLarge { bytes }) if self.limits.note_refusal(table, bytes) => Ok(Commit::Declined),
             Err(error) => Err(error).advised(),
         }
     }

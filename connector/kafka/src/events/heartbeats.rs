@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use laketail_checkpoints::{Messages, partition_for};
+use laketail_checkpoints::{Messages, NewTopic, partition_for};
 use laketail_pipeline::destination::{Counts, Heartbeat};
 use serde_json::json;
 
@@ -19,7 +19,12 @@ pub struct HeartbeatRecords {
 
 impl HeartbeatRecords {
     /// Only a table's last record matters. The active segment is never compacted, so it is rolled often.
-    pub const TOPIC_SETTINGS: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.ms", "600000")];
+    pub fn new_topic(name: &str, slots: Option<i32>) -> NewTopic {
+        let mut topic = NewTopic::new(name, slots);
+        topic.settings.insert("cleanup.policy".into(), "compact".into());
+        topic.preferred.insert("segment.ms".into(), "600000".into());
+        topic
+    }
 
     /// With a partition for each slot, a table's partition is its slot's. A worker that dies within a transaction then
     /// holds up no other's heartbeats.

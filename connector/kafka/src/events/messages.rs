@@ -16,6 +16,7 @@ use super::buffer::{EventBuffer, span};
 use super::envelope::{Envelope, Event, events};
 use super::schemas::Framing;
 use crate::config::Format;
+use crate::size_limits::EventLimit;
 use crate::telemetry;
 
 /// A dead letter repeats its event's key only up to this size, so that it fits where the event did not.
@@ -29,8 +30,7 @@ pub struct Address {
     pub partitions: i32,
     /// As the first checkpoint fixed them.
     pub key_names: Vec<String>,
-    /// Of a key and its value together.
-    pub largest_event: usize,
+    pub limit: EventLimit,
     pub dead_letter_topic: Option<Arc<str>>,
 }
 
@@ -109,7 +109,7 @@ impl MessageEncoder {
 
             let (side, row) = keyed_row(*event);
             let has_null_key = format == Format::ConnectJson && keys[side].has_null(row);
-            if bytes <= to.largest_event && !has_null_key {
+            if !has_null_key && to.limit.admits(bytes) {
                 messages.push(partition, key.clone(), Some(buffer.place_of(value)));
                 self.count(*event, &mut counts);
             } else {
@@ -117,7 +117,7 @@ impl MessageEncoder {
                 refused.push((*event, bytes, if has_null_key { Unsendable::NullKey } else { Unsendable::TooLarge }));
             }
             let is_gone = event.op == Op::Delete { key_returns: false } && format.has_tombstones();
-            if let Some(key) = key.clone().filter(|key| is_gone && key.len() <= to.largest_event && !has_null_key) {
+            if let Some(key) = key.clone().filter(|key| is_gone && !has_null_key && to.limit.admits(key.len())) {
                 messages.push(partition, Some(key), None);
             }
             buffer.end_event();
@@ -180,7 +180,8 @@ impl MessageEncoder {
                 Unsendable::TooLarge => format!(
                     "and at most {} fit in the topic {}. Raise the topic's max.message.bytes (and --kafka \
                      message.max.bytes, if it is given)",
-                    to.largest_event, to.topic
+                    to.limit.bytes(),
+                    to.topic
                 ),
                 Unsendable::NullKey => {
                     "which Kafka Connect cannot read from connect-json. Reload with another --key".into()

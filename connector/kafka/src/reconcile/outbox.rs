@@ -71,7 +71,7 @@ impl<'a> Outbox<'a> {
             out.extend_from_slice(framing.tail);
         });
         let bytes = key.len() + value.len();
-        if change.has_null_key || bytes > to.largest_event {
+        if change.has_null_key || !to.limit.admits(bytes) {
             self.part.bytes.truncate(key.start);
             let why = if change.has_null_key { Unsendable::NullKey } else { Unsendable::TooLarge };
             return Some(Refused { event, bytes, why });

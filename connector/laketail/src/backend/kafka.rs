@@ -17,7 +17,7 @@ use crate::config::{Config, TargetOptions};
 
 impl Backend for Kafka {
     fn new(config: &Config, pipeline: &str) -> Result<Self> {
-        Kafka::new(&config.worker.kafka, pipeline, config.slots())
+        Kafka::new(&config.worker.kafka, &config.common_topic, pipeline, config.slots())
     }
 
     fn options(given: TargetOptions) -> TopicOptions {

@@ -22,6 +22,8 @@ pub struct TargetOptions {
 pub struct Config {
     pub worker: WorkerOptions,
     pub process: ProcessOptions,
+    /// Those that are given for all tables, which the pipeline's own topics take too.
+    pub common_topic: TopicOptions,
     pub entries: Vec<Entry<TargetOptions>>,
 }
 
@@ -45,7 +47,7 @@ impl Config {
     }
 
     fn new(layers: &[&Layer], entries: Vec<Entry<TargetOptions>>) -> Result<Self> {
-        Ok(Self { worker: fill(layers)?, process: fill(layers)?, entries })
+        Ok(Self { worker: fill(layers)?, process: fill(layers)?, common_topic: fill(layers)?, entries })
     }
 
     /// As `run TABLE --once` with one more setting, whatever the environment says.

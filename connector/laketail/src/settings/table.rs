@@ -188,6 +188,22 @@ impl Settings for TopicOptions {
             },
         },
         Setting {
+            key: "replication_factor",
+            shape: Shape::Text("N"),
+            help: "For the topics that laketail creates [default: the brokers' own]",
+            set: |options, value| {
+                parse::count::<i32, 32_767>(value.text()?).map(|parsed| options.replication_factor = Some(parsed))
+            },
+        },
+        Setting {
+            key: "topic_config",
+            shape: Shape::Pairs,
+            help: "A setting for the topics that laketail creates, such as cleanup.policy=compact",
+            set: |options, value| {
+                value.pairs("topic-config", "topic_config").map(|pairs| options.topic_config.extend(pairs))
+            },
+        },
+        Setting {
             key: "format",
             shape: Shape::Choice("FORMAT", &Format::NAMES),
             help: "How events are encoded [default: json]",
@@ -204,6 +220,15 @@ impl Settings for TopicOptions {
             shape: Shape::Path("FILE"),
             help: "The certificate of a private CA that signed the registry's",
             set: |options, value| value.path().map(|path| options.schema_registry_ca = Some(path)),
+        },
+        Setting {
+            key: "schema_registry_option",
+            shape: Shape::Pairs,
+            help: "An option for the registry's login, by Confluent's name, such as bearer.auth.token",
+            set: |options, value| {
+                let pairs = value.pairs("schema-registry-option", "schema_registry_option");
+                pairs.map(|pairs| options.schema_registry_options.extend(pairs))
+            },
         },
         Setting {
             key: "transaction_topic",

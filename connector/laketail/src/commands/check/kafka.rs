@@ -1,10 +1,10 @@
 //! The checks of what the brokers allow.
 
 use laketail_changelog::View;
-use laketail_checkpoints::Right;
 use laketail_checkpoints::full::Checkpoints;
+use laketail_checkpoints::{NewTopic, Outlook, Right};
 use laketail_kafka::events::check_names;
-use laketail_kafka::{Advise, Kafka, Topic};
+use laketail_kafka::{Advise, Kafka, Topic, advised_for};
 use laketail_pipeline::Result;
 use laketail_pipeline::config::OnLostHistory;
 use laketail_pipeline::destination::Target;
@@ -27,8 +27,9 @@ impl Checks for Kafka {
             .require("permissions", name, || Ok((store.try_transactions().advised()?, "may use transactions".into())));
         let may_join =
             report.require("permissions", name, || Ok((store.try_group().advised()?, "may join its group".into())));
-        let (topic, slots) = (store.topic(), Some(pipeline.config.slots()));
-        if !try_topic(pipeline, topic, slots, &[Right::Read, Right::Write], report)? {
+        let topic = store.topic();
+        let needed = [Right::Read, Right::Write];
+        if !try_topic(pipeline, pipeline.destination.checkpoint_topic(), &needed, report)?.is_there {
             return Some(Checkpoints::new());
         }
         match store.cluster().settings(topic) {
@@ -56,10 +57,10 @@ impl Checks for Kafka {
     }
 
     fn check_key(&self, topic: &Topic, has_key: bool) -> Result<()> {
-        if self.store().cluster().partitions(&topic.name).advised()?.is_some() {
-            topic.check_compaction(&topic.name, has_key)?;
+        match self.store().cluster().partitions(&topic.name).advised()? {
+            Some(_) => topic.check_compaction(&topic.name, has_key).map(drop),
+            None => topic.check_creation(has_key),
         }
-        Ok(())
     }
 }
 
@@ -70,28 +71,50 @@ fn try_topics(pipeline: &Pipeline<Kafka>, route: &RouteOf<Kafka>, report: &mut R
         OnLostHistory::Reload | OnLostHistory::Repair => &[Right::Read, Right::Write],
         OnLostHistory::Stop => &[Right::Write],
     };
-    let mut usable = try_topic(pipeline, &route.target.name, options.partitions, needed, report).is_some();
-    for topic in options.side_topics() {
-        usable &= try_topic(pipeline, topic, Some(1), &[Right::Write], report).is_some();
+    let outlook = try_topic(pipeline, &options.event_topic(&route.target.name), needed, report);
+    // A shared topic cannot be verified in any case.
+    if let Some(outlook) = outlook.as_ref().filter(|outlook| outlook.expires == Some(true) && !options.share_topic) {
+        warn_of_retention(&route.target.name, outlook, report);
     }
-    if let Some(topic) = route.target.heartbeat_topic() {
-        usable &= try_topic(pipeline, &topic, Some(pipeline.config.slots()), &[Right::Write], report).is_some();
+    let mut usable = outlook.is_some();
+    let side_topics = options.side_topics().map(|name| options.side_topic(name));
+    for topic in side_topics.chain(route.target.heartbeat_topic()) {
+        usable &= try_topic(pipeline, &topic, &[Right::Write], report).is_some();
     }
     usable
 }
 
-/// Says whether it is there.
-fn try_topic(
-    pipeline: &Pipeline<Kafka>,
-    topic: &str,
-    partitions: Option<i32>,
-    needed: &[Right],
-    report: &mut Report,
-) -> Option<bool> {
-    report.require("permissions", topic, || {
-        let is_there = pipeline.destination.store().cluster().try_topic(topic, partitions, needed).advised()?;
+/// `None` if it cannot be used.
+fn try_topic(pipeline: &Pipeline<Kafka>, topic: &NewTopic, needed: &[Right], report: &mut Report) -> Option<Outlook> {
+    let cluster = pipeline.destination.store().cluster();
+    let outlook = report.require("permissions", &topic.name, || {
+        let is_there = advised_for(topic, cluster.try_using(topic, needed))?;
         let found =
             if is_there { "may use the topic" } else { "may create the topic; other rights show once it is there" };
-        Ok((is_there, found.into()))
-    })
+        Ok((cluster.outlook(topic).advised()?, found.into()))
+    })?;
+    if outlook.replicas == Some(1) && outlook.brokers > 1 {
+        warn_of_one_replica(&topic.name, &outlook, report);
+    }
+    Some(outlook)
+}
+
+fn warn_of_one_replica(topic: &str, outlook: &Outlook, report: &mut Report) {
+    let (has, remedy) = match outlook.is_there {
+        true => ("has", "Reassign its partitions to more brokers"),
+        false => ("would have", "Give a larger --replication-factor"),
+    };
+    let brokers = outlook.brokers;
+    let message = format!("it {has} one replica among {brokers} brokers, so one lost disk loses its records. {remedy}");
+    report.warn("replicas", topic, &message);
+}
+
+fn warn_of_retention(topic: &str, outlook: &Outlook, report: &mut Report) {
+    let (deletes, set) =
+        if outlook.is_there { ("deletes", "Set its") } else { ("would delete", "Give --topic-config") };
+    let message = format!(
+        "it {deletes} old records, after which `verify` and `repair` cannot tell what consumers hold. {set} \
+         cleanup.policy=compact if the table has a key, or else retention.ms=-1 and retention.bytes=-1"
+    );
+    report.warn("topic", topic, &message);
 }
