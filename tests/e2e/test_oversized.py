@@ -8,7 +8,7 @@ from e2e import model
 from e2e.events import assert_same_events
 from e2e.fixtures import OpenPipeline
 from e2e.lake import RecordedTable, orders
-from e2e.outcome import assert_delivered_once
+from e2e.outcome import assert_delivered_once, catch_up
 from e2e.pipeline import Pipeline
 from e2e.program import only_error
 from stack.admin import Admin
@@ -46,6 +46,18 @@ def test_a_dead_letter_takes_its_place(
     [[record]] = open_pipeline(table.in_catalog, letters).output.to_the_end()
     letter = json.loads(record.value)
     assert (letter["key"], letter["source"]["step"], letter["source"]["ordinal"]) == ({"id": 7}, 2, 2)
+
+
+def test_a_running_worker_learns_that_the_limit_was_raised(
+    admin: Admin, table: RecordedTable, pipeline: Pipeline
+) -> None:
+    worker = pipeline.follow("--dead-letter-topic", f"{table.name}.dead")
+    catch_up(worker, pipeline, table)
+    admin.configure(table.name, "max.message.bytes", "5000000")
+    table.append(orders([9], "secret" * 400_000))
+    catch_up(worker, pipeline, table)
+    events = model.load_then_changes(table.states[1:])
+    assert_same_events(pipeline.events(), [event for event in events if event.after["id"] != 7])
 
 
 def test_small_events_fit_a_topic_that_refuses_full_batches(

@@ -66,9 +66,28 @@ def test_an_oversized_event_where_the_limit_may_not_be_read(
     assert_delivered_once(pipeline, table)
 
 
+def test_a_running_worker_tries_a_limit_again_that_it_may_not_read(
+    admin: Admin, table: RecordedTable, pipeline: Pipeline, login: dict[str, str]
+) -> None:
+    letters = f"{table.name}.dead"
+    admin.create(letters)
+    admin.allow(USER, "WRITE", "TOPIC", letters)
+    grant(admin, pipeline)
+    large = random.Random(1).randbytes(50_000).hex()
+    worker = pipeline.follow(*kafka_options(login), "--dead-letter-topic", letters)
+    catch_up(worker, pipeline, table)
+    table.append(orders([10], large))
+    catch_up(worker, pipeline, table)
+    admin.configure(table.name, "max.message.bytes", "1000000")
+    table.append(orders([11], large))
+    catch_up(worker, pipeline, table)
+    assert sorted(event.after["id"] for event in pipeline.events()) == [*range(10), 11]
+
+
 @pytest.mark.slow
 def test_a_wrong_password(pipeline: Pipeline, login: dict[str, str]) -> None:
-    failed = pipeline.once(*kafka_options(login | {"sasl.password": "wrong-horse"}), status=1)
+    wrong = kafka_options(login | {"sasl.password": "wrong-horse"})
+    failed = program.run("run", *pipeline.arguments, *wrong, status=1)
     assert "authentication" in only_error(failed).lower()
     assert "wrong-horse" not in failed.stderr
 

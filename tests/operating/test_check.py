@@ -16,6 +16,8 @@ from stack.ports import HOST, free_port
 from travel import terminal
 
 CHECKS = {"config", "catalog", "storage", "brokers", "permissions", "registry", "checkpoint", "retention"}
+# With the brokers' own retention, there is a warning about the topic.
+COMPACT = ("--topic-config", "cleanup.policy=compact")
 
 
 @pytest.fixture
@@ -36,7 +38,7 @@ def test_it_tries_everything_and_writes_nothing(
     with registry.start() as schemas:
         avro = "--format", "avro", "--schema-registry", schemas.url
         others = "--dead-letter-topic", f"{table.name}.dead", "--transaction-topic", f"{table.name}.steps"
-        findings = check(pipeline, *avro, *others, "--pin")
+        findings = check(pipeline, *avro, *others, *COMPACT, "--pin")
     assert {(finding["check"], finding["result"]) for finding in findings} == {
         (name, "ok") for name in CHECKS
     }
@@ -108,7 +110,7 @@ def test_what_would_stop_the_table(admin: Admin, table: RecordedTable, pipeline:
 
 def test_short_retention_is_a_warning(table: RecordedTable, pipeline: Pipeline) -> None:
     table.append(orders([10]))
-    pipeline.once()
+    pipeline.once(*COMPACT)
     assert "kept for 5days" in check(pipeline)[-1]["message"]
     age = "history.expire.max-snapshot-age-ms"
     table.iceberg.transaction().set_properties({age: 7_200_000}).commit_transaction()
@@ -126,7 +128,7 @@ def test_retention_is_told_of_a_table_with_one_commit(table: RecordedTable, pipe
     table.iceberg.transaction().set_properties(
         {"history.expire.max-snapshot-age-ms": 60_000}
     ).commit_transaction()
-    assert "kept for 1m" in only("warning", check(pipeline))[1]
+    assert "kept for 1m" in only("warning", check(pipeline, *COMPACT))[1]
 
 
 def test_a_compacted_topic_needs_a_key(admin: Admin, lake: Lake, configure: Configure) -> None:

@@ -13,6 +13,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
+    ConfigSource,
     ResourcePatternType,
     ResourceType,
 )
@@ -72,6 +73,19 @@ class Admin:
         """0 if there is no such topic."""
         found = self._client.list_topics(timeout=30).topics.get(topic)
         return len(found.partitions) if found else 0
+
+    def replicas(self, topic: str) -> int:
+        return len(self._client.list_topics(timeout=30).topics[topic].partitions[0].replicas)
+
+    def own_settings(self, topic: str) -> dict[str, str]:
+        """Those that are not the brokers' defaults."""
+        [described] = self._client.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
+        own = ConfigSource.DYNAMIC_TOPIC_CONFIG.value
+        return {key: entry.value for key, entry in described.result(90).items() if entry.source == own}
+
+    def client_ids(self, group: str) -> list[str]:
+        described = self._client.describe_consumer_groups([group])[group].result(90)
+        return [member.client_id for member in described.members]
 
     def topic_id(self, topic: str) -> str:
         """As Kafka's own tools print it."""

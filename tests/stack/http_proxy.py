@@ -11,6 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -66,7 +67,7 @@ Rule = Callable[[Request, Forward], Response]
 class HttpProxy:
     """`rule` decides every answer. The `Host` header is passed on as it came, so that signatures hold."""
 
-    def __init__(self, upstream: str, identity: Identity | None = None) -> None:
+    def __init__(self, upstream: str, identity: Identity | None = None, client_ca: Path | None = None) -> None:
         self.rule: Rule = lambda request, forward: forward(request)
         self.exchanges: list[tuple[Request, Response]] = []
         self._upstream = urlsplit(upstream).netloc
@@ -74,6 +75,9 @@ class HttpProxy:
         if identity:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(identity.key_and_certificate)
+            if client_ca:
+                context.verify_mode = ssl.CERT_REQUIRED
+                context.load_verify_locations(client_ca)
             self._server.socket = context.wrap_socket(
                 self._server.socket, server_side=True, do_handshake_on_connect=False
             )

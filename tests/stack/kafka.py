@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from stack import maven, tls
+from stack.issuer import AUDIENCE, NAME, Issuer
 from stack.ports import HOST, free_port
 from stack.waiting import wait_for
 
@@ -23,15 +24,19 @@ _MECHANISM = "SCRAM-SHA-512"
 _READY = b"Kafka Server started"
 
 
-def _java(heap: str, main_class: str, *args: str | Path) -> list[str | Path]:
-    jars = maven.jars("kafka", [f"org.apache.kafka:kafka_2.13:{VERSION}", "org.slf4j:slf4j-simple:1.7.36"])
-    return ["java", f"-Xmx{heap}", "-XX:TieredStopAtLevel=1", "-cp", jars / "*", main_class, *args]
+def _jars() -> Path:
+    return maven.jars("kafka", [f"org.apache.kafka:kafka_2.13:{VERSION}", "org.slf4j:slf4j-simple:1.7.36"]) / "*"
+
+
+def _java(heap: str, main_class: str, *args: str | Path, options: Sequence[str] = ()) -> list[str | Path]:
+    """`options` are the JVM's. A class path among them replaces Kafka's."""
+    return ["java", f"-Xmx{heap}", "-XX:TieredStopAtLevel=1", "-cp", _jars(), *options, main_class, *args]
 
 
 class Broker:
     """One node, both broker and controller. Its ports and data outlive its process."""
 
-    def __init__(self, node_id: int, folder: Path, heap: str) -> None:
+    def __init__(self, node_id: int, folder: Path, heap: str, options: Sequence[str] = ()) -> None:
         self.node_id = node_id
         self.folder = folder
         self.log = folder / "server.log"
@@ -40,6 +45,7 @@ class Broker:
         self.secure_port = free_port()
         self.behind_proxy_port = free_port()
         self._heap = heap
+        self._options = options
         self._config = folder / "server.properties"
         self._process: subprocess.Popen[bytes] | None = None
         self._log_start = 0
@@ -68,7 +74,7 @@ class Broker:
             raise RuntimeError(f"broker {self.node_id} is already running")
         with self.log.open("ab") as log:
             self._log_start = log.tell()
-            command = _java(self._heap, "kafka.Kafka", self._config)
+            command = _java(self._heap, "kafka.Kafka", self._config, options=self._options)
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         if wait:
             self.wait_until_ready()
@@ -112,6 +118,8 @@ class Kafka:
     - `users` (name to password) adds a SASL_SSL listener, where only ACLs grant access: `secure_settings`.
     - `proxy_ports`, one for each broker, adds a listener on its `behind_proxy_port` that advertises the
       proxy's port. Clients that start from `proxy_bootstrap` then never go around the proxy.
+    - `issuer` makes that listener want the issuer's tokens. A session there ends when its token expires.
+    - `has_topic_policy` has `SegmentPolicy.java` judge new topics.
     """
 
     def __init__(
@@ -121,6 +129,8 @@ class Kafka:
         properties: Mapping[str, object] | None = None,
         users: Mapping[str, str] | None = None,
         proxy_ports: Sequence[int] = (),
+        issuer: Issuer | None = None,
+        has_topic_policy: bool = False,
         heap: str = "512m",
     ) -> None:
         if len(proxy_ports) not in (0, brokers):
@@ -130,6 +140,8 @@ class Kafka:
         self._extra_properties = properties or {}
         self._users = users or {}
         self._proxy_ports = proxy_ports
+        self._issuer = issuer
+        self._has_topic_policy = has_topic_policy
         self._heap = heap
         self._identity: tls.Identity | None = None
 
@@ -137,7 +149,8 @@ class Kafka:
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="laketail-kafka-")))
             self._identity = tls.self_signed(folder) if self._users else None
-            self.brokers = [Broker(n, folder / f"broker-{n}", self._heap) for n in range(self._size)]
+            options = self._java_options(folder)
+            self.brokers = [Broker(n, folder / f"broker-{n}", self._heap, options) for n in range(self._size)]
             for broker in self.brokers:
                 broker.format(self._properties(broker), self._users)
             for broker in self.brokers:
@@ -188,6 +201,16 @@ class Kafka:
             "sasl.password": self._users[user],
         }
 
+    def _java_options(self, folder: Path) -> list[str]:
+        options = []
+        if self._issuer:
+            options.append(f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={self._issuer.jwks_url}")
+        if self._has_topic_policy:
+            source = Path(__file__).with_name("SegmentPolicy.java")
+            subprocess.run(["javac", "-proc:none", "-cp", _jars(), "-d", folder, source], check=True)
+            options += ["-cp", f"{_jars()}:{folder}"]
+        return options
+
     def _properties(self, broker: Broker) -> dict[str, object]:
         in_sync = self._size // 2 + 1
         voters = (f"{node.node_id}@{HOST}:{node.controller_port}" for node in self.brokers)
@@ -206,6 +229,8 @@ class Kafka:
             "group.initial.rebalance.delay.ms": 0,
             **self._listener_properties(broker),
             **self._security_properties(),
+            **self._token_properties(),
+            **({"create.topic.policy.class.name": "SegmentPolicy"} if self._has_topic_policy else {}),
             **self._extra_properties,
         }
 
@@ -217,13 +242,30 @@ class Kafka:
         if self._proxy_ports:
             bound["PROXIED"] = broker.behind_proxy_port
             advertised["PROXIED"] = self._proxy_ports[broker.node_id]
-        protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT,SASL_SSL:SASL_SSL"
+        proxied = "SASL_PLAINTEXT" if self._issuer else "PLAINTEXT"
+        protocols = f"PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:{proxied},SASL_SSL:SASL_SSL"
         return {
             "listeners": _listeners(bound),
             "advertised.listeners": _listeners(advertised),
             "listener.security.protocol.map": protocols,
             "controller.listener.names": "CONTROLLER",
             "inter.broker.listener.name": "PLAINTEXT",
+        }
+
+    def _token_properties(self) -> dict[str, object]:
+        if self._issuer is None:
+            return {}
+        package = "org.apache.kafka.common.security.oauthbearer"
+        prefix = "listener.name.proxied.oauthbearer"
+        return {
+            "listener.name.proxied.sasl.enabled.mechanisms": "OAUTHBEARER",
+            f"{prefix}.sasl.jaas.config": f"{package}.OAuthBearerLoginModule required;",
+            f"{prefix}.sasl.server.callback.handler.class": f"{package}.OAuthBearerValidatorCallbackHandler",
+            f"{prefix}.connections.max.reauth.ms": 3_600_000,
+            "sasl.oauthbearer.jwks.endpoint.url": self._issuer.jwks_url,
+            "sasl.oauthbearer.expected.issuer": NAME,
+            "sasl.oauthbearer.expected.audience": AUDIENCE,
+            "sasl.oauthbearer.clock.skew.seconds": 0,
         }
 
     def _security_properties(self) -> dict[str, object]:

@@ -16,6 +16,7 @@ class Api(IntEnum):
     INIT_PRODUCER_ID = 22
     ADD_PARTITIONS_TO_TXN = 24
     END_TXN = 26
+    SASL_AUTHENTICATE = 36
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import base64
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import unquote
 
 from stack.http_proxy import HttpProxy, Request, Response
@@ -17,6 +18,10 @@ class Registry:
     url: str
     # `user:password`, if it asks for one.
     login: str | None = None
+    # Judges each request's headers.
+    admits: Callable[[dict[str, str]], bool] = lambda _: True
+    # While set, nothing may be registered, not even a schema that is there.
+    is_read_only: bool = False
     # While set, every new schema is refused for this reason.
     refusal: str | None = None
     # While set, every request is answered with 503.
@@ -42,7 +47,13 @@ class Registry:
                 return _error(503, "Service unavailable")
             if self.login and request.headers.get("authorization") != _basic(self.login):
                 return _error(401, "Unauthorized")
+            if not self.admits(request.headers):
+                return _error(401, f"Unknown token in {request.headers.get('authorization')}")
             match request.method, request.path.split("/")[1:]:
+                case "POST", ["subjects", subject]:
+                    return self._find(unquote(subject), json.loads(request.body)["schema"])
+                case "POST", ["subjects", _, "versions"] if self.is_read_only:
+                    return _error(403, "User is denied operation Write on Subject")
                 case "POST", ["subjects", subject, "versions"]:
                     return self._register(unquote(subject), json.loads(request.body)["schema"])
                 case "GET", ["subjects", subject, "versions", "latest"] if unquote(subject) in self.versions:
@@ -52,6 +63,11 @@ class Registry:
                 case "GET", ["schemas", "ids", number] if 0 < int(number) <= len(self._schemas):
                     return Response.of_json({"schema": self.schema(int(number))})
             return _error(404, "Not found")
+
+    def _find(self, subject: str, schema: str) -> Response:
+        if schema not in self.versions.get(subject, []):
+            return _error(404, "Schema not found")
+        return Response.of_json({"subject": subject, "id": self._schemas.index(schema) + 1, "schema": schema})
 
     def _register(self, subject: str, schema: str) -> Response:
         if schema not in self.versions.get(subject, []):
@@ -72,8 +88,8 @@ def _error(status: int, message: str) -> Response:
 
 
 @contextmanager
-def start(identity: Identity | None = None, login: str | None = None) -> Iterator[Registry]:
-    server = HttpProxy(upstream="", identity=identity)
+def start(identity: Identity | None = None, login: str | None = None, client_ca: Path | None = None) -> Iterator[Registry]:
+    server = HttpProxy(upstream="", identity=identity, client_ca=client_ca)
     registry = Registry(server.url, login)
     server.rule = lambda request, _: registry.answer(request)
     with server:

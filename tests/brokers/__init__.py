@@ -1,0 +1,1 @@
+"""What hosted brokers ask of a client: tokens, and topics by their rules."""

@@ -1,0 +1,78 @@
+"""An OIDC provider inside this process. It signs real tokens, and serves the JWKS that proves them."""
+
+import base64
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import rsa
+from jwt.algorithms import RSAAlgorithm
+
+from stack.http_proxy import HttpProxy, Request, Response
+
+NAME, AUDIENCE = "https://issuer.test", "kafka"
+SECRET = "s3cret/of+the client"
+_KEY_ID = "first"
+
+
+def new_key() -> rsa.RSAPrivateKey:
+    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+@dataclass
+class Client:
+    """One client id, whose secret is `SECRET`."""
+
+    id: str
+    # Of each token, in seconds.
+    life: int = 3600
+    # While set, it is the answer to every request.
+    failure: Response | None = None
+    forms: list[dict[str, str]] = field(default_factory=list)
+    tokens: list[str] = field(default_factory=list)
+
+
+class Issuer:
+    def __init__(self, url: str) -> None:
+        self.token_url = f"{url}/token"
+        self.jwks_url = f"{url}/jwks"
+        self._key = new_key()
+        self._clients: dict[str, Client] = {}
+
+    def admit(self, client_id: str) -> Client:
+        client = Client(client_id)
+        self._clients[f"Basic {base64.b64encode(f'{client_id}:{SECRET}'.encode()).decode()}"] = client
+        return client
+
+    def sign(self, subject: str, life: int, key: rsa.RSAPrivateKey | None = None) -> str:
+        now = time.time()
+        times = {"iat": math.floor(now), "exp": math.ceil(now) + life}
+        claims = {"iss": NAME, "aud": AUDIENCE, "sub": subject, "jti": str(now), **times}
+        return jwt.encode(claims, key or self._key, "RS256", {"kid": _KEY_ID})
+
+    def answer(self, request: Request) -> Response:
+        if request.path == "/jwks":
+            key = RSAAlgorithm.to_jwk(self._key.public_key(), as_dict=True)
+            return Response.of_json({"keys": [{**key, "kid": _KEY_ID, "alg": "RS256"}]})
+        client = self._clients.get(request.headers.get("authorization", ""))
+        if client is None:
+            return Response.of_json({"error": "invalid_client", "error_description": "No such client"}, 401)
+        client.forms.append(dict(parse_qsl(request.body.decode())))
+        if client.failure:
+            return client.failure
+        token = self.sign(client.id, client.life)
+        client.tokens.append(token)
+        return Response.of_json({"access_token": token, "token_type": "Bearer", "expires_in": client.life})
+
+
+@contextmanager
+def start() -> Iterator[Issuer]:
+    server = HttpProxy(upstream="")
+    issuer = Issuer(server.url)
+    server.rule = lambda request, _: issuer.answer(request)
+    with server:
+        yield issuer
