@@ -1,6 +1,8 @@
 //! What all network clients share: the one async runtime, HTTP, properties, tokens and cloud credentials.
 
-pub(crate) mod aws;
+pub mod aws;
+mod environment;
+pub mod google;
 mod http;
 mod oauth;
 mod properties;
@@ -8,6 +10,7 @@ mod runtime;
 mod token;
 
 pub use ::http::{Method, StatusCode};
+pub(crate) use environment::{is_set_to_true, variable};
 pub use oauth::{OAuthClient, OAuthSettings};
 pub use properties::Properties;
 pub use runtime::runtime;

@@ -5,12 +5,27 @@ use object_store::path::Path;
 use super::double_slash;
 use crate::{Error, Result};
 
+/// Any other unknown scheme is taken for a store that speaks S3, as Iceberg Java takes it.
+const UNLIKE_S3: [&str; 14] = [
+    "adl", "alluxio", "dbfs", "ftp", "hdfs", "hf", "http", "https", "o3fs", "ofs", "sftp", "swebhdfs", "viewfs",
+    "webhdfs",
+];
+
 /// A bucket or container, under whichever scheme it was named.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Bucket {
     S3(String),
+    /// In a store that speaks S3 under a scheme of its own, such as `oss` or `cos`.
+    LikeS3 {
+        scheme: String,
+        name: String,
+    },
     Gcs(String),
-    Azure { container: String, account: Option<String> },
+    /// The host begins with the account.
+    Azure {
+        container: String,
+        host: Option<String>,
+    },
 }
 
 pub(super) struct Address {
@@ -33,8 +48,8 @@ pub(super) fn with_usual_scheme(location: &str) -> String {
 }
 
 impl Address {
-    /// Names become part of a host, and a table's metadata may hold any. So they are checked, and Azure's host is
-    /// never taken from a location, or credentials could be sent anywhere.
+    /// Names become part of a host, and a table's metadata may hold any. So they are checked, or credentials
+    /// could be sent anywhere.
     pub fn parse(location: &str) -> Result<Self> {
         let invalid = || Error::usage(format!("{location} is not a valid location in an object store"));
         let (scheme, rest) = location.split_once("://").ok_or_else(invalid)?;
@@ -50,15 +65,20 @@ impl Address {
             "abfs" | "abfss" | "wasb" | "wasbs" | "az" => {
                 let (container, host) =
                     authority.split_once('@').map_or((authority, None), |(c, host)| (c, Some(host)));
-                let account =
-                    host.and_then(|host| host.split('.').next()).map(|account| name(account, "")).transpose()?;
-                Bucket::Azure { container: name(container, "-$")?, account }
+                // Hadoop allows a port, which says nothing that the scheme does not.
+                let host = host.map(|host| host.strip_suffix(":443").unwrap_or(host));
+                let host = host.map(|host| name(host, "-.:")).transpose()?;
+                if let Some(host) = &host {
+                    name(host.split('.').next().unwrap_or_default(), "-")?;
+                }
+                Bucket::Azure { container: name(container, "-$_")?, host }
             }
-            _ => {
+            _ if UNLIKE_S3.contains(&scheme) => {
                 return Err(Error::usage(format!(
                     "{location} is on {scheme} storage, which is not supported. Local files, S3, GCS and Azure are"
                 )));
             }
+            _ => Bucket::LikeS3 { scheme: name(scheme, "+-.")?, name: name(authority, "-._")? },
         };
         Ok(Self { bucket, path: double_slash::path_of(key).ok_or_else(invalid)? })
     }
@@ -69,13 +89,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_location_gives_a_bucket_and_never_a_host() {
+    fn a_location_gives_a_bucket_with_a_plain_name() {
         let parsed = |location| Address::parse(location).map(|address| (address.bucket, address.path.to_string())).ok();
         assert_eq!(parsed("s3a://lake/a%20b/c=1"), Some((Bucket::S3("lake".into()), "a%20b/c=1".into())));
-        let azure = Bucket::Azure { container: "data".into(), account: Some("shop".into()) };
-        assert_eq!(parsed("abfss://data@shop.elsewhere.example/t"), Some((azure, "t".into())));
-        for location in ["s3://elsewhere.example#/t", "s3://a@b/t", "abfs://data@a:1/t", "s3://lake/../t", "hdfs://a/t"]
-        {
+        let azure = Bucket::Azure { container: "data".into(), host: Some("west-shop.dfs.example".into()) };
+        assert_eq!(parsed("abfss://data@west-shop.dfs.example/t"), Some((azure, "t".into())));
+        let like_s3 = Bucket::LikeS3 { scheme: "oss".into(), name: "lake".into() };
+        assert_eq!(parsed("oss://lake/t"), Some((like_s3, "t".into())));
+        for location in [
+            "abfs://data@a.example#.dfs.fabric.microsoft.com/t",
+            "s3://elsewhere.example#/t",
+            "s3://a@b/t",
+            "abfs://data@a:1/t",
+            "s3://lake/../t",
+            "hdfs://a/t",
+        ] {
             assert_eq!(parsed(location), None, "{location}");
         }
     }

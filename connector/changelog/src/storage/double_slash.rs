@@ -4,10 +4,8 @@
 //! put into a listing on its way back.
 
 use bytes::Bytes;
-use http::header::AUTHORIZATION;
-use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
-use object_store::azure::{AzureAuthorizer, AzureCredential, AzureCredentialProvider};
-use object_store::client::{HttpError, HttpErrorKind, HttpRequest};
+use http::uri::InvalidUri;
+use object_store::client::HttpRequest;
 use object_store::path::Path;
 
 /// Letters and digits only, so that no escaping changes it.
@@ -34,54 +32,13 @@ pub(super) fn with_placeholders(listing: Bytes) -> Bytes {
     text.replace("//", &filled).replace("//", &filled).into()
 }
 
-/// Signs a request again, where the signature covers its address.
-#[derive(Clone, Debug)]
-pub(super) enum Signer {
-    S3 { credentials: AwsCredentialProvider, region: String },
-    Azure { credentials: AzureCredentialProvider, account: String },
-    Bearer,
-}
-
-/// Gives a request the key as the store has it.
-pub(super) async fn restore(request: &mut HttpRequest, signer: &Signer) -> Result<(), HttpError> {
+/// Gives a request the key as the store has it. If that changes its address, this says so.
+pub(super) fn restore(request: &mut HttpRequest) -> Result<bool, InvalidUri> {
     if !request.uri().path_and_query().is_some_and(|target| target.as_str().contains(PLACEHOLDER)) {
-        return Ok(());
+        return Ok(false);
     }
-    let uri = without_placeholders(&request.uri().to_string());
-    *request.uri_mut() = uri.parse::<http::Uri>().map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
-    if !request.headers().contains_key(AUTHORIZATION) {
-        return Ok(());
-    }
-    signer.sign(request).await.map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))
-}
-
-impl Signer {
-    async fn sign(&self, request: &mut HttpRequest) -> object_store::Result<()> {
-        match self {
-            Self::S3 { credentials, region } => {
-                let credential = credentials.get_credential().await?;
-                let digest = payload_digest(request);
-                AwsAuthorizer::new(&credential, "s3", region)
-                    .with_sign_payload(digest.is_some())
-                    .authorize(request, digest.as_deref());
-            }
-            Self::Azure { credentials, account } => {
-                let credential = credentials.get_credential().await?;
-                if matches!(*credential, AzureCredential::AccessKey(_)) {
-                    request.headers_mut().remove(AUTHORIZATION);
-                    AzureAuthorizer::new(&credential, account).authorize(request);
-                }
-            }
-            Self::Bearer => {}
-        }
-        Ok(())
-    }
-}
-
-/// The digest that the first signature took in. `None` if it left the payload unsigned.
-fn payload_digest(request: &HttpRequest) -> Option<Vec<u8>> {
-    let hex = request.headers().get("x-amz-content-sha256")?.as_bytes();
-    hex.chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
+    *request.uri_mut() = without_placeholders(&request.uri().to_string()).parse()?;
+    Ok(true)
 }
 
 /// For a location with `//` in its key: its start, up to and including the first, and the whole with single slashes.

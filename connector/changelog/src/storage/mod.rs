@@ -2,10 +2,13 @@
 
 mod access;
 mod address;
+mod azure;
+mod bucket_region;
 mod clients;
 mod cloud;
 mod double_slash;
 mod file;
+mod gcs;
 mod hook;
 mod local;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -13,6 +16,9 @@ mod memory;
 mod read_ahead;
 mod relocation;
 mod remote;
+mod s3;
+mod setup;
+mod signer;
 mod store;
 mod transport;
 mod watch;

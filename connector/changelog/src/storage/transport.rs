@@ -2,6 +2,7 @@
 //! in their text.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
@@ -10,7 +11,9 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 
-use super::double_slash::{self, Signer};
+use super::bucket_region::BucketRegion;
+use super::double_slash;
+use super::signer::Signer;
 use crate::net::Http;
 
 const MAX_REFUSAL_BYTES: usize = 1 << 20;
@@ -63,17 +66,46 @@ fn note(answer: Option<Answer>) {
 pub(super) struct Transport {
     pub http: Http,
     pub signer: Signer,
+    /// For an S3 bucket that may be in another region than the settings say.
+    pub region: Option<Arc<BucketRegion>>,
+}
+
+impl Transport {
+    /// Sends a request once more if S3 answers that the bucket is in another region.
+    async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let Some(region) = &self.region else { return self.send_to(None, request).await };
+        let known = region.discovered();
+        let response = self.send_to(known.as_deref(), request.clone()).await?;
+        let Some(named) = region.other_than(known.as_deref(), &response) else { return Ok(response) };
+        let response = self.send_to(Some(&named), request).await?;
+        region.remember(named);
+        Ok(response)
+    }
+
+    async fn send_to(&self, other_region: Option<&str>, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let is_restored = double_slash::restore(&mut request).map_err(unsendable)?;
+        if let (Some(region), Some(other)) = (&self.region, other_region) {
+            *request.uri_mut() = region.address_in(other, request.uri()).map_err(unsendable)?;
+        }
+        if is_restored || other_region.is_some() {
+            self.signer.sign_again(&mut request, other_region).await.map_err(unsendable)?;
+        }
+        self.http.call(request).await
+    }
+}
+
+fn unsendable(error: impl std::error::Error + Send + Sync + 'static) -> HttpError {
+    HttpError::new(HttpErrorKind::Unknown, error)
 }
 
 #[async_trait::async_trait]
 impl HttpService for Transport {
-    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         note(None);
-        double_slash::restore(&mut request, &self.signer).await?;
         let mut query = request.uri().query().unwrap_or_default().split('&');
         let is_listing = query.any(|pair| matches!(pair, "list-type=2" | "comp=list"));
 
-        let (head, mut body) = self.http.call(request).await?.into_parts();
+        let (head, mut body) = self.send(request).await?.into_parts();
         let mut code = None;
         if head.status.is_client_error() {
             let whole = Limited::new(body, MAX_REFUSAL_BYTES).collect().await;

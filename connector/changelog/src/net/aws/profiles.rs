@@ -1,0 +1,129 @@
+//! AWS's config and credentials files, which the SDK parses.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use aws_config::profile::ProfileSet;
+use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+use aws_smithy_types::error::display::DisplayErrorContext;
+use aws_types::os_shim_internal::{Env, Fs};
+
+use crate::net::{runtime, variable};
+use crate::{Error, Result};
+
+const DEFAULT_PROFILE: &str = "default";
+/// A profile with any of these says who to sign as.
+const IDENTITY_KEYS: [&str; 10] = [
+    "aws_access_key_id",
+    "aws_secret_access_key",
+    "credential_process",
+    "credential_source",
+    "login_session",
+    "role_arn",
+    "sso_account_id",
+    "sso_session",
+    "sso_start_url",
+    "web_identity_token_file",
+];
+
+#[derive(Clone)]
+pub(super) struct Profiles {
+    pub files: EnvConfigFiles,
+    /// The profile that the user named.
+    pub chosen: Option<String>,
+    /// A flaw in the files matters only if the credentials are to come from them.
+    parsed: Result<ProfileSet>,
+}
+
+impl Profiles {
+    pub fn read(chosen: Option<String>) -> Result<Self> {
+        let config = text_of("AWS_CONFIG_FILE", "config");
+        let credentials = text_of("AWS_SHARED_CREDENTIALS_FILE", "credentials");
+        let files = EnvConfigFiles::builder()
+            .with_contents(EnvConfigFileKind::Config, tidy(config.as_deref().unwrap_or_default(), "profile "))
+            .with_contents(EnvConfigFileKind::Credentials, tidy(credentials.as_deref().unwrap_or_default(), ""))
+            .build();
+        let name = chosen.clone().unwrap_or(DEFAULT_PROFILE.into());
+        let parsed =
+            runtime()?.block_on(aws_config::profile::load(&Fs::real(), &Env::real(), &files, Some(name.into())));
+        let parsed = parsed.map_err(|error| {
+            Error::usage(format!("AWS's config or credentials file is not valid: {}", cause_of(&error)))
+        });
+        Ok(Self { files, chosen, parsed: config.and(credentials).and(parsed) })
+    }
+
+    pub fn name(&self) -> &str {
+        self.chosen.as_deref().unwrap_or(DEFAULT_PROFILE)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.parsed.as_ref().ok()?.get(key).filter(|value| !value.is_empty())
+    }
+
+    /// Whether the profile says who to sign as. It is an error if the user named one that is not there.
+    pub fn has_identity(&self) -> Result<bool> {
+        let name = self.name();
+        let profiles = self.parsed.as_ref().map_err(Error::clone)?;
+        if name != DEFAULT_PROFILE && profiles.get_profile(name).is_none() {
+            return Err(Error::usage(format!(
+                "there is no AWS profile {name:?}. Check its name, AWS_CONFIG_FILE and AWS_SHARED_CREDENTIALS_FILE"
+            )));
+        }
+        Ok(IDENTITY_KEYS.iter().any(|key| self.get(key).is_some()))
+    }
+}
+
+/// The parser's own words, which give the line's number and none of its text.
+fn cause_of(error: &(dyn std::error::Error + 'static)) -> String {
+    let words = DisplayErrorContext(error.source().unwrap_or(error)).to_string();
+    let words = words.split(" (EnvConfig").next().unwrap_or_default();
+    words.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A file that is not there is empty. So is one in a home folder that this user may not enter, as in many containers.
+fn text_of(setting: &str, name: &str) -> Result<String> {
+    let given = variable(setting);
+    let home = std::env::home_dir();
+    let path = match given.as_deref() {
+        None => home.map(|home| home.join(".aws").join(name)),
+        Some(path) => match path.strip_prefix("~/") {
+            Some(rest) => home.map(|home| home.join(rest)),
+            None => Some(PathBuf::from(path)),
+        },
+    };
+    let Some(path) = path else { return Ok(String::new()) };
+    match std::fs::read_to_string(&path) {
+        Ok(text) => Ok(text),
+        Err(error) if error.kind() == ErrorKind::NotFound || (given.is_none() && !path.exists()) => Ok(String::new()),
+        Err(error) => Err(Error::usage(format!("cannot read AWS's {name} file {}: {error}", path.display()))),
+    }
+}
+
+/// The SDK is stricter than people are. It takes no byte order mark and no indented setting, and it passes over a
+/// profile whose heading has the other file's `prefix`.
+fn tidy(text: &str, prefix: &str) -> String {
+    let mut lines = Vec::new();
+    // That of a setting with no value, whose own settings are indented further.
+    let mut parent_indent = None;
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let indent = line.len() - line.trim_start().len();
+        let bare = line.trim();
+        if bare.is_empty() || bare.starts_with(['#', ';']) {
+            lines.push(bare.to_owned());
+        } else if parent_indent.is_some_and(|parent| indent > parent) {
+            lines.push(line.to_owned());
+        } else {
+            parent_indent = bare.ends_with('=').then_some(indent).filter(|_| bare.matches('=').count() == 1);
+            lines.push(profile_in(bare).map_or_else(|| bare.to_owned(), |name| format!("[{prefix}{name}]")));
+        }
+    }
+    lines.join("\n")
+}
+
+fn profile_in(heading: &str) -> Option<&str> {
+    let (title, _) = heading.strip_prefix('[')?.split_once(']')?;
+    match title.split_whitespace().collect::<Vec<_>>()[..] {
+        [name] | ["profile", name] => Some(name),
+        _ => None,
+    }
+}

@@ -1,0 +1,221 @@
+//! Google's access tokens, for GCS, REST catalogs and Kafka.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use google_cloud_auth::credentials::service_account::AccessSpecifier;
+use google_cloud_auth::credentials::{
+    AccessTokenCredentials, CacheableResource, CredentialsProvider, external_account, external_account_authorized_user,
+    impersonated, mds, service_account, user_account,
+};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use object_store::gcp::GcpCredential;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::environment::{is_set_to_true, variable};
+use super::properties::Properties;
+use super::runtime::runtime;
+use crate::{Error, Result};
+
+const PATH_PROPERTY: &str = "gcp.auth.credentials-path";
+const JSON_PROPERTY: &str = "gcp.auth.credentials-json";
+const DEFAULT_SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+/// The library's own requests have no limit.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Clones share their token, which is renewed four minutes before it expires. Its calls block, so they are not for
+/// the runtime's threads.
+#[derive(Clone)]
+pub struct Identity(Arc<Shared>);
+
+struct Shared {
+    /// What the credentials file holds. With none, the instance's account is used.
+    file: Option<Value>,
+    /// Where the credentials are from, for messages.
+    origin: String,
+    scopes: Option<Vec<String>>,
+    /// Dropped after a failure, which the library would repeat for ever.
+    credentials: Mutex<Option<AccessTokenCredentials>>,
+}
+
+impl Identity {
+    /// By the `gcp.auth.` properties, else the application default credentials. Nobody is contacted yet.
+    pub fn new(properties: &Properties) -> Result<Self> {
+        // The library has no cryptography of its own. This fails only if the process has chosen already.
+        #[allow(deprecated, reason = "all other TLS here is ring's too")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let path = properties.get(PATH_PROPERTY).map(PathBuf::from);
+        let (origin, text) = match (properties.get(JSON_PROPERTY), path) {
+            (Some(_), Some(_)) => {
+                return Err(Error::usage(format!("give only one of {PATH_PROPERTY} and {JSON_PROPERTY}")));
+            }
+            (Some(text), None) => (format!("the property {JSON_PROPERTY}"), Some(text.to_owned())),
+            (None, path) => match path.or_else(default_file) {
+                Some(path) => (path.display().to_string(), Some(read(&path)?)),
+                None => ("the instance's metadata server".into(), None),
+            },
+        };
+        let file = text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}'))).transpose();
+        let file = file.map_err(|error| unusable(&origin, error))?;
+        let scopes =
+            properties.get("gcp.auth.scopes").map(|list| list.split(',').map(|one| one.trim().into()).collect());
+        let shared = Shared { file, origin, scopes, credentials: Mutex::default() };
+        let _in_runtime = runtime()?.enter();
+        shared.credentials()?;
+        Ok(Self(Arc::new(shared)))
+    }
+
+    /// Whether the properties name credentials.
+    pub(crate) fn is_given(properties: &Properties) -> bool {
+        properties.first(&[PATH_PROPERTY, JSON_PROPERTY]).is_some()
+    }
+
+    pub fn token(&self) -> Result<String> {
+        runtime()?.block_on(self.0.token())
+    }
+
+    /// `authorization`, and `x-goog-user-project` if the credentials name a project to bill.
+    pub fn headers(&self) -> Result<HeaderMap> {
+        runtime()?.block_on(self.0.headers())
+    }
+
+    /// The service account's address, if the credentials file gives it.
+    pub fn email(&self) -> Option<&str> {
+        let file = self.0.file.as_ref()?;
+        match file["service_account_impersonation_url"].as_str() {
+            Some(url) => url.rsplit('/').next()?.split(':').next(),
+            None => file["client_email"].as_str(),
+        }
+    }
+}
+
+impl Shared {
+    async fn token(&self) -> Result<String> {
+        let headers = self.headers().await?;
+        let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        token.map(|(_, token)| token.to_owned()).ok_or_else(|| self.no_token("the answer holds none"))
+    }
+
+    async fn headers(&self) -> Result<HeaderMap> {
+        let credentials = self.credentials()?;
+        let cause = match tokio::time::timeout(FETCH_TIMEOUT, credentials.headers(http::Extensions::new())).await {
+            Ok(Ok(CacheableResource::New { data, .. })) => return Ok(data),
+            Ok(Ok(CacheableResource::NotModified)) => "the answer holds none".into(),
+            Ok(Err(error)) => cause_of(&error),
+            Err(_) => "no answer came in time".into(),
+        };
+        self.credentials.lock().take();
+        Err(self.no_token(&cause))
+    }
+
+    fn no_token(&self, cause: &str) -> Error {
+        Error::unavailable(format!("cannot get a Google token with the credentials of {}: {cause}", self.origin))
+    }
+
+    fn credentials(&self) -> Result<AccessTokenCredentials> {
+        let mut held = self.credentials.lock();
+        match &*held {
+            Some(credentials) => Ok(credentials.clone()),
+            None => Ok(held.insert(self.build()?).clone()),
+        }
+    }
+
+    /// The library tells the kinds of file apart only when it finds the file itself.
+    fn build(&self) -> Result<AccessTokenCredentials> {
+        // The builders have no trait in common.
+        macro_rules! scoped {
+            ($builder:expr) => {
+                match self.scopes.clone() {
+                    Some(scopes) => $builder.with_scopes(scopes).build_access_token_credentials(),
+                    None => $builder.build_access_token_credentials(),
+                }
+            };
+        }
+        let Some(file) = self.file.clone() else {
+            return scoped!(instance()?).map_err(|error| unusable(&self.origin, error));
+        };
+        let built = match file["type"].as_str() {
+            Some("service_account") => {
+                let scopes = AccessSpecifier::from_scopes(self.scopes.clone().unwrap_or(vec![DEFAULT_SCOPE.into()]));
+                service_account::Builder::new(file).with_access_specifier(scopes).build_access_token_credentials()
+            }
+            Some("external_account") if needs_a_forbidden_instance(&file) => {
+                let cause = "they need AWS's instance metadata, which AWS_EC2_METADATA_DISABLED forbids";
+                return Err(unusable(&self.origin, cause));
+            }
+            Some("external_account") => scoped!(external_account::Builder::new(file)),
+            Some("external_account_authorized_user") => {
+                external_account_authorized_user::Builder::new(file).build_access_token_credentials()
+            }
+            Some("authorized_user") => scoped!(user_account::Builder::new(file)),
+            Some("impersonated_service_account") => scoped!(impersonated::Builder::new(file)),
+            _ => return Err(unusable(&self.origin, "their \"type\" is missing or unknown")),
+        };
+        built.map_err(|error| unusable(&self.origin, error))
+    }
+}
+
+/// The file of the application default credentials.
+fn default_file() -> Option<PathBuf> {
+    let of_gcloud = || Some(std::env::home_dir()?.join(".config/gcloud/application_default_credentials.json"));
+    let named = variable("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from);
+    named.or_else(|| of_gcloud().filter(|path| path.exists()))
+}
+
+fn read(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).map_err(|error| unusable(&path.to_string_lossy(), error))
+}
+
+fn instance() -> Result<mds::Builder> {
+    if is_set_to_true("NO_GCE_CHECK") {
+        return Err(Error::usage(format!(
+            "no Google credentials were found. Set GOOGLE_APPLICATION_CREDENTIALS, or give the property {PATH_PROPERTY}"
+        )));
+    }
+    // The library reads only GCE_METADATA_HOST, which beats these older names.
+    Ok(match variable("GCE_METADATA_ROOT").or_else(|| variable("GCE_METADATA_IP")) {
+        Some(host) => mds::Builder::default().with_endpoint(format!("http://{host}")),
+        None => mds::Builder::default(),
+    })
+}
+
+/// An external account on AWS asks the instance for whatever the environment lacks.
+fn needs_a_forbidden_instance(file: &Value) -> bool {
+    let is_on_aws = file["credential_source"]["environment_id"].as_str().is_some_and(|id| id.starts_with("aws"));
+    let has_keys = variable("AWS_ACCESS_KEY_ID").is_some() && variable("AWS_SECRET_ACCESS_KEY").is_some();
+    let has_region = variable("AWS_REGION").is_some() || variable("AWS_DEFAULT_REGION").is_some();
+    is_on_aws && is_set_to_true("AWS_EC2_METADATA_DISABLED") && !(has_keys && has_region)
+}
+
+fn unusable(origin: &str, cause: impl fmt::Display) -> Error {
+    Error::usage(format!("cannot use the Google credentials of {origin}: {cause}"))
+}
+
+/// The innermost errors hold the server's words, or what became of the connection.
+fn cause_of(error: &dyn std::error::Error) -> String {
+    let all: Vec<String> =
+        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    all[all.len().saturating_sub(2)..].join(": ").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[async_trait::async_trait]
+impl object_store::CredentialProvider for Identity {
+    type Credential = GcpCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<GcpCredential>> {
+        match self.0.token().await {
+            Ok(bearer) => Ok(Arc::new(GcpCredential { bearer })),
+            Err(error) => Err(object_store::Error::Generic { store: "GCS", source: error.into() }),
+        }
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0.origin)
+    }
+}

@@ -1,0 +1,52 @@
+//! Signs a request again after the transport has changed what its signature covers.
+
+use http::header::AUTHORIZATION;
+use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
+use object_store::azure::{AzureAuthorizer, AzureCredential, AzureCredentialProvider};
+use object_store::client::HttpRequest;
+
+#[derive(Clone, Debug)]
+pub(super) enum Signer {
+    S3 {
+        credentials: AwsCredentialProvider,
+        region: String,
+    },
+    Azure {
+        credentials: AzureCredentialProvider,
+        account: String,
+    },
+    /// For a bearer token, or no credentials at all.
+    Unneeded,
+}
+
+impl Signer {
+    pub async fn sign_again(&self, request: &mut HttpRequest, other_region: Option<&str>) -> object_store::Result<()> {
+        if !request.headers().contains_key(AUTHORIZATION) {
+            return Ok(());
+        }
+        match self {
+            Self::S3 { credentials, region } => {
+                let credential = credentials.get_credential().await?;
+                let digest = payload_digest(request);
+                AwsAuthorizer::new(&credential, "s3", other_region.unwrap_or(region))
+                    .with_sign_payload(digest.is_some())
+                    .authorize(request, digest.as_deref());
+            }
+            Self::Azure { credentials, account } => {
+                let credential = credentials.get_credential().await?;
+                if matches!(*credential, AzureCredential::AccessKey(_)) {
+                    request.headers_mut().remove(AUTHORIZATION);
+                    AzureAuthorizer::new(&credential, account).authorize(request);
+                }
+            }
+            Self::Unneeded => {}
+        }
+        Ok(())
+    }
+}
+
+/// The digest that the first signature took in. `None` if it left the payload unsigned.
+fn payload_digest(request: &HttpRequest) -> Option<Vec<u8>> {
+    let hex = request.headers().get("x-amz-content-sha256")?.as_bytes();
+    hex.chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
+}
