@@ -1,11 +1,12 @@
 //! AWS Glue, through its own API.
 
+use aws_runtime::retries::classifiers::THROTTLING_ERRORS;
 use http::Method;
 use serde_json::{Value, json};
 
 use super::directory::Directory;
-use crate::net::aws::Signer;
-use crate::net::{Http, Properties, request};
+use crate::net::aws::{Signer, domain};
+use crate::net::{Http, Properties, Reply, request, variable};
 use crate::{Error, Result, Setting, TableName};
 
 pub(super) struct Glue {
@@ -20,9 +21,8 @@ impl Glue {
         let http = Http::from_properties(properties, None)?;
         let signer = Signer::new(properties, "glue", "glue", &http)?;
         let given = properties.get("glue.endpoint").map(String::from);
-        let given = given
-            .or_else(|| ["AWS_ENDPOINT_URL_GLUE", "AWS_ENDPOINT_URL"].iter().find_map(|name| std::env::var(name).ok()));
-        let endpoint = given.unwrap_or_else(|| format!("https://glue.{}.amazonaws.com", signer.region));
+        let given = given.or_else(|| variable("AWS_ENDPOINT_URL_GLUE")).or_else(|| variable("AWS_ENDPOINT_URL"));
+        let endpoint = given.unwrap_or_else(|| format!("https://glue.{}.{}", signer.region, domain(&signer.region)));
         let endpoint = url::Url::parse(&endpoint)
             .map_err(|_| Error::usage("the property glue.endpoint is not a URL").about(Setting::Property))?
             .into();
@@ -36,21 +36,59 @@ impl Glue {
         }
         let (target, body) = (format!("AWSGlue.{action}"), body.to_string());
         let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
-        let reply = self
-            .http
-            .send("Glue", || self.signer.sign(request(Method::POST, &self.endpoint, &headers, body.as_bytes())?))?;
+        let build = || self.signer.sign(request(Method::POST, &self.endpoint, &headers, body.as_bytes())?);
+        let reply = self.http.send_while("Glue", build, may_pass)?;
         let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         // The message is left out, since that of a wrong signature repeats the session token.
-        match answer["__type"].as_str().and_then(|kind| kind.rsplit('#').next()).unwrap_or_default() {
+        match kind_of(&answer) {
             _ if reply.status.is_success() && answer.is_object() => Ok(Some(answer)),
             "EntityNotFoundException" => Ok(None),
             "InvalidInputException" => Err(Error::usage("Glue says that the name is not valid. Write DATABASE.TABLE")),
+            kind if may_pass(&reply) => Err(Error::unavailable(format!(
+                "cannot reach Glue: it keeps answering {action} with {} {kind}. Try again later, or poll less often",
+                reply.status
+            ))),
             kind => Err(Error::unavailable(format!(
                 "Glue answered {action} with {} {kind}. Check the region, the credentials, and that they allow glue:{action}",
                 reply.status
             ))),
         }
     }
+
+    /// The names in the `list` of all pages.
+    fn names(&self, action: &str, mut query: Value, list: &str, keep: fn(&Value) -> bool) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        loop {
+            let Some(page) = self.call(action, query.clone())? else {
+                return match query.get("NextToken") {
+                    None => Ok(Vec::new()),
+                    Some(_) => Err(Error::unavailable(format!(
+                        "Glue answered \"not found\" in the middle of listing with {action}. Try again"
+                    ))),
+                };
+            };
+            let entries = page[list].as_array().into_iter().flatten().filter(|entry| keep(entry));
+            names.extend(entries.filter_map(|entry| entry["Name"].as_str().map(String::from)));
+            match page["NextToken"].as_str().filter(|token| !token.is_empty() && query["NextToken"] != *token) {
+                Some(token) => query["NextToken"] = token.into(),
+                None => return Ok(names),
+            }
+        }
+    }
+}
+
+/// The name of the error in an answer.
+fn kind_of(answer: &Value) -> &str {
+    answer["__type"].as_str().and_then(|kind| kind.rsplit('#').next()).unwrap_or_default()
+}
+
+/// Glue answers a throttle or a timeout with 400.
+fn may_pass(reply: &Reply) -> bool {
+    if reply.status.as_u16() != 400 {
+        return reply.may_pass();
+    }
+    let answer = serde_json::from_slice(&reply.body).unwrap_or_default();
+    THROTTLING_ERRORS.contains(&kind_of(&answer)) || kind_of(&answer) == "OperationTimeoutException"
 }
 
 fn location_of(table: &Value) -> Option<&str> {
@@ -69,23 +107,11 @@ impl Directory for Glue {
     }
 
     fn tables(&self, namespace: &str) -> Result<Vec<String>> {
-        let (mut names, mut query) = (Vec::new(), json!({"DatabaseName": namespace}));
-        loop {
-            let Some(page) = self.call("GetTables", query.clone())? else {
-                return match query.get("NextToken") {
-                    None => Ok(Vec::new()),
-                    Some(_) => Err(Error::unavailable(format!(
-                        "Glue answered \"not found\" in the middle of listing {namespace}. Try again"
-                    ))),
-                };
-            };
-            let tables =
-                page["TableList"].as_array().into_iter().flatten().filter(|table| location_of(table).is_some());
-            names.extend(tables.filter_map(|table| table["Name"].as_str().map(String::from)));
-            match page["NextToken"].as_str().filter(|token| !token.is_empty() && query["NextToken"] != *token) {
-                Some(token) => query["NextToken"] = token.into(),
-                None => return Ok(names),
-            }
-        }
+        let query = json!({"DatabaseName": namespace});
+        self.names("GetTables", query, "TableList", |table| location_of(table).is_some())
+    }
+
+    fn namespaces(&self) -> Result<Vec<String>> {
+        self.names("GetDatabases", json!({}), "DatabaseList", |_| true)
     }
 }

@@ -9,6 +9,7 @@ mod pointer;
 mod rest;
 mod service;
 mod sql;
+mod sql_uri;
 mod tagging;
 
 pub(crate) use self::pointer::Place;

@@ -18,12 +18,14 @@ impl Service {
     pub fn new(uri: &str, name: Option<&str>, properties: &Properties) -> Result<Self> {
         Ok(match uri.split([':', '+']).next().unwrap_or_default() {
             "http" | "https" => Self::Rest(Arc::new(Rest::new(uri, properties)?)),
-            "sqlite" | "postgresql" | "postgres" => Self::Directory(Arc::new(sql::Sql::new(uri, name)?)),
+            "sqlite" | "postgresql" | "postgres" | "mysql" | "mariadb" | "jdbc" => {
+                Self::Directory(Arc::new(sql::Sql::new(uri, name, properties)?))
+            }
             "glue" => Self::Directory(Arc::new(glue::Glue::new(properties)?)),
             "thrift" => Self::Directory(Arc::new(hive::Hive::new(uri, properties)?)),
             _ => {
                 return Err(Error::usage(
-                    "the catalog's URI is of no known kind. Write sqlite:///PATH, postgresql://…, https://…, thrift://HOST:PORT or glue",
+                    "the catalog's URI is of no known kind. Write sqlite:///PATH, postgresql://…, mysql://…, https://…, thrift://HOST:PORT or glue",
                 ).about(Setting::Catalog));
             }
         })

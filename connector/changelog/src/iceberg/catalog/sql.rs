@@ -1,16 +1,17 @@
-//! Iceberg's SQL catalog, on SQLite or PostgreSQL. Only moving a tag needs more than SELECT.
+//! Iceberg's SQL catalog, on SQLite, PostgreSQL, MySQL or MariaDB. Only moving a tag needs more than SELECT.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use sqlx::mysql::MySqlDatabaseError;
 use sqlx::pool::PoolOptions;
-use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, PgPool, Row, SqlitePool};
+use sqlx::{ConnectOptions, Connection, MySqlPool, PgPool, Row, SqlitePool};
 
 use super::directory::{Directory, Swap};
+use super::sql_uri::{self, Database};
 use crate::net::{is_loopback, runtime};
-use crate::{Error, Result, Setting, TableName};
+use crate::{Error, Properties, Result, Setting, TableName};
 
 /// An open SQLite connection would go on reading a file that has been replaced.
 const SQLITE_LIFETIME: Duration = Duration::from_secs(10);
@@ -26,6 +27,7 @@ pub(crate) struct Sql {
 enum Pool {
     Sqlite(SqlitePool),
     Postgres(PgPool),
+    MySql(MySqlPool),
 }
 
 /// The drivers have no common type for a query or a row.
@@ -35,45 +37,57 @@ macro_rules! bound {
     };
 }
 
-/// The older layout has no views, and no column to say so.
+/// The older layout has no views, and no column to say so. MySQL calls text with a binary collation bytes, so
+/// types are not checked.
 macro_rules! column_of_tables {
     ($pool:expr, $column:expr, $query:expr, $values:expr) => {{
-        let rows = bound!($query, $values).fetch_all($pool).await?;
-        let tables = rows.iter().filter(|row| !matches!(row.try_get("iceberg_type"), Ok(Some("VIEW"))));
-        tables.filter_map(|row| row.try_get::<Option<String>, _>($column).transpose()).collect()
+        let query: &str = $query;
+        let rows = bound!(query, $values).fetch_all($pool).await?;
+        let tables = rows.iter().filter(|row| !matches!(row.try_get_unchecked("iceberg_type"), Ok(Some("VIEW"))));
+        tables.filter_map(|row| row.try_get_unchecked::<Option<String>, _>($column).transpose()).collect()
     }};
 }
 
+fn server_pool<D: sqlx::Database>(options: <D::Connection as Connection>::Options) -> sqlx::Pool<D> {
+    let pool = PoolOptions::new().max_connections(2).acquire_timeout(TIMEOUT / 2);
+    pool.connect_lazy_with(options.disable_statement_logging())
+}
+
+/// MySQL's parameters have no numbers, so a query must use each once, in order.
+fn for_mysql(query: &str) -> String {
+    (1..=9).fold(query.into(), |query: String, number| query.replace(&format!("${number}"), "?"))
+}
+
+/// SQLite's codes are numbers, and PostgreSQL's have five characters. MySQL's numbers are set apart from SQLite's.
+fn code_of(error: &sqlx::Error) -> Option<String> {
+    let error = error.as_database_error()?;
+    match error.try_downcast_ref::<MySqlDatabaseError>() {
+        Some(error) => Some(format!("MySQL {}", error.number())),
+        None => error.code().map(String::from),
+    }
+}
+
 impl Sql {
-    /// `uri` is SQLAlchemy's, which may name a Python driver after a `+`.
-    pub fn new(uri: &str, name: Option<&str>) -> Result<Self> {
+    pub fn new(uri: &str, name: Option<&str>, properties: &Properties) -> Result<Self> {
         let _in_runtime = runtime()?.enter();
-        let rest = uri.split_once(':').map_or("", |(_, rest)| rest);
-        let (pool, shown) = if uri.starts_with("sqlite") {
-            let path = rest.strip_prefix("///").and_then(|path| path.split('?').next()).unwrap_or(rest);
-            if !rest.starts_with("///") || !std::path::Path::new(path).is_file() {
-                return Err(Error::usage(format!(
-                    "there is no SQLite catalog at {path}. Write sqlite:///relative.db or sqlite:////absolute.db"
-                ))
-                .about(Setting::Catalog));
+        let address =
+            |host: &str, port, database: Option<&str>| format!("{host}:{port}/{}", database.unwrap_or_default());
+        let (pool, shown) = match sql_uri::parse(uri, properties)? {
+            Database::Sqlite(path) => {
+                let options = SqliteConnectOptions::new().filename(&path).read_only(true).disable_statement_logging();
+                let pool =
+                    PoolOptions::new().max_connections(2).max_lifetime(SQLITE_LIFETIME).test_before_acquire(false);
+                (Pool::Sqlite(pool.connect_lazy_with(options)), path)
             }
-            let options = SqliteConnectOptions::new().filename(path).read_only(true).disable_statement_logging();
-            let pool = PoolOptions::new().max_connections(2).max_lifetime(SQLITE_LIFETIME).test_before_acquire(false);
-            (Pool::Sqlite(pool.connect_lazy_with(options)), path.into())
-        } else {
-            let options: PgConnectOptions = format!("postgresql:{rest}").parse().map_err(|_| {
-                Error::usage("the catalog's URI is not valid. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
-                    .about(Setting::Catalog)
-            })?;
-            let shown =
-                format!("{}:{}/{}", options.get_host(), options.get_port(), options.get_database().unwrap_or_default());
-            let pool = PoolOptions::new().max_connections(2).acquire_timeout(TIMEOUT / 2);
-            (
-                Pool::Postgres(
-                    pool.connect_lazy_with(options.application_name("laketail").disable_statement_logging()),
-                ),
-                shown,
-            )
+            Database::Postgres(options) => {
+                let shown = address(options.get_host(), options.get_port(), options.get_database());
+                (Pool::Postgres(server_pool(options.application_name("laketail"))), shown)
+            }
+            Database::MySql(options) => {
+                let shown = address(options.get_host(), options.get_port(), options.get_database());
+                // A prepared `SELECT *` would miss the column that a writer adds when it upgrades the table's layout.
+                (Pool::MySql(server_pool(options.statement_cache_capacity(0))), shown)
+            }
         };
         Ok(Self { pool, shown, name: name.map_or_else(OnceLock::new, |name| name.to_owned().into()) })
     }
@@ -95,6 +109,7 @@ impl Sql {
         self.run(async {
             match &self.pool {
                 Pool::Sqlite(pool) => column_of_tables!(pool, column, query, values),
+                Pool::MySql(pool) => column_of_tables!(pool, column, &for_mysql(query), values),
                 Pool::Postgres(pool) => {
                     // A prepared `SELECT *` fails for good once a writer has upgraded the table's layout.
                     let mut connection = pool.acquire().await?;
@@ -108,13 +123,16 @@ impl Sql {
     fn run<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         let outcome = runtime()?.block_on(async { tokio::time::timeout(TIMEOUT, work).await });
         outcome.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(|error| {
-            let (shown, code) = (&self.shown, error.as_database_error().and_then(|error| error.code()));
-            // SQLite's codes are numbers, and PostgreSQL's have five characters.
-            let explained = match code.as_deref() {
-                Some("1" | "26" | "42P01" | "42703" | "3D000") => {
-                    Error::usage(format!("{shown} is not an Iceberg SQL catalog: {error}. Check its URI"))
-                }
-                Some("8" | "42501" | "25006" | "28P01" | "28000") => Error::unreadable(format!(
+            let shown = &self.shown;
+            let explained = match code_of(&error).as_deref() {
+                Some(
+                    "1" | "26" | "42P01" | "42703" | "3D000" | "MySQL 1046" | "MySQL 1049" | "MySQL 1054"
+                    | "MySQL 1146",
+                ) => Error::usage(format!("{shown} is not an Iceberg SQL catalog: {error}. Check its URI")),
+                Some(
+                    "8" | "42501" | "25006" | "28P01" | "28000" | "MySQL 1044" | "MySQL 1045" | "MySQL 1142"
+                    | "MySQL 1143" | "MySQL 1290" | "MySQL 1698",
+                ) => Error::unreadable(format!(
                     "the catalog {shown} refuses: {error}. Check the user and password. It needs SELECT on \
                      iceberg_tables, and UPDATE to move a tag"
                 )),
@@ -130,11 +148,12 @@ impl Sql {
 impl Swap for Sql {
     fn swap(&self, table: &TableName, old: &str, new: &str) -> Result<bool> {
         let query = "UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2 \
-                     WHERE metadata_location = $2 AND catalog_name = $3 AND table_namespace = $4 AND table_name = $5";
-        let values = [new, old, self.name()?, &table.db, &table.table];
+                     WHERE metadata_location = $3 AND catalog_name = $4 AND table_namespace = $5 AND table_name = $6";
+        let values = [new, old, old, self.name()?, &table.db, &table.table];
         self.run(async {
             Ok(1 == match &self.pool {
                 Pool::Postgres(pool) => bound!(query, values).execute(pool).await?.rows_affected(),
+                Pool::MySql(pool) => bound!(&for_mysql(query), values).execute(pool).await?.rows_affected(),
                 Pool::Sqlite(pool) => {
                     let mut writable = pool.connect_options().as_ref().clone().read_only(false).connect().await?;
                     let changed = bound!(query, values).execute(&mut writable).await?.rows_affected();
@@ -148,9 +167,18 @@ impl Swap for Sql {
 
 impl Directory for Sql {
     fn is_near(&self) -> bool {
-        let Pool::Postgres(pool) = &self.pool else { return true };
-        let options = pool.connect_options();
-        options.get_socket().is_some() || options.get_host().starts_with('/') || is_loopback(options.get_host())
+        let is_local = |has_socket: bool, host: &str| has_socket || host.starts_with('/') || is_loopback(host);
+        match &self.pool {
+            Pool::Sqlite(_) => true,
+            Pool::Postgres(pool) => {
+                let options = pool.connect_options();
+                is_local(options.get_socket().is_some(), options.get_host())
+            }
+            Pool::MySql(pool) => {
+                let options = pool.connect_options();
+                is_local(options.get_socket().is_some(), options.get_host())
+            }
+        }
     }
 
     fn metadata_location(&self, table: &TableName) -> Result<Option<String>> {
@@ -161,6 +189,11 @@ impl Directory for Sql {
     fn tables(&self, namespace: &str) -> Result<Vec<String>> {
         let query = "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2";
         self.column("table_name", query, &[self.name()?, namespace])
+    }
+
+    fn namespaces(&self) -> Result<Vec<String>> {
+        let query = "SELECT DISTINCT table_namespace FROM iceberg_tables WHERE catalog_name = $1";
+        self.column("table_namespace", query, &[self.name()?])
     }
 
     fn writable(&self) -> Option<&dyn Swap> {
