@@ -6,8 +6,12 @@ from pathlib import Path
 
 
 def write_config(path: Path, top: Mapping[str, object], tables: Sequence[Mapping[str, object]]) -> Path:
-    path.write_text("\n[[tables]]\n".join(map(_section, [top, *tables])))
+    path.write_text(config_text(top, tables))
     return path
+
+
+def config_text(top: Mapping[str, object], tables: Sequence[Mapping[str, object]]) -> str:
+    return "\n[[tables]]\n".join(map(_section, [top, *tables]))
 
 
 def _section(settings: Mapping[str, object]) -> str:

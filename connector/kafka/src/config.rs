@@ -54,11 +54,6 @@ pub struct TopicOptions {
 }
 
 impl TopicOptions {
-    pub fn topic_of(&self, table: &str) -> String {
-        let (db, table) = table.rsplit_once('.').unwrap_or_default();
-        self.topic_for(&TableName { db: db.into(), table: table.into() })
-    }
-
     pub fn topic_for(&self, table: &TableName) -> String {
         filled(self.topic.as_deref().unwrap_or("{namespace}.{table}"), table)
     }

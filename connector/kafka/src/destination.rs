@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use laketail_checkpoints::full::Checkpoints;
-use laketail_checkpoints::{Membership, NewTopic, Store, partition_for};
+use laketail_checkpoints::{Member, Membership, NewTopic, Store, partition_for};
 use laketail_pipeline::destination::{Destination, Group, Members, Ownership};
 use laketail_pipeline::table_config::TableConfig;
 use laketail_pipeline::{Error, Kind, Result};
@@ -25,7 +25,7 @@ pub struct Kafka {
     checkpoint_topic: NewTopic,
     claims: Arc<Claims>,
     limits: Arc<SizeLimits>,
-    /// While this worker is in the group: its place there, and the label that it joined with.
+    /// While this worker is in the group: its place there, and the label of its table list.
     member: Mutex<Option<(Arc<Membership>, String)>>,
 }
 
@@ -51,9 +51,22 @@ impl Kafka {
         &self.checkpoint_topic
     }
 
+    fn join_as(&self, label: String) -> Result<()> {
+        let membership = Membership::join(&self.store, &label).advised()?;
+        // Leaving the group takes a while, so it is done outside the lock.
+        let earlier = self.member.lock().replace((Arc::new(membership), label));
+        drop(earlier);
+        Ok(())
+    }
+
     fn membership(&self) -> Option<Arc<Membership>> {
         self.member.lock().as_ref().map(|(membership, _)| membership.clone())
     }
+}
+
+/// Workers of different releases compare labels, so this hash cannot change.
+fn label_of(table_list: &str) -> String {
+    format!("{:08x}", partition_for(table_list.as_bytes(), i32::MAX))
 }
 
 impl Destination for Kafka {
@@ -71,10 +84,12 @@ impl Destination for Kafka {
     }
 
     fn target(&self, table: &TableConfig, options: &TopicOptions) -> Result<Topic> {
-        self.claims.add(&table.id, options, self.store.topic())?;
+        let name = options.topic_for(&table.name);
+        let options = options.for_table(&table.name);
+        self.claims.add(&table.id, &name, &options, self.store.topic())?;
         Ok(Topic {
-            name: options.topic_of(&table.id),
-            options: options.clone(),
+            name,
+            options,
             table: table.id.clone(),
             pipeline: self.pipeline.clone(),
             store: self.store.clone(),
@@ -82,6 +97,10 @@ impl Destination for Kafka {
             limits: self.limits.clone(),
             slots: self.checkpoint_topic.partitions,
         })
+    }
+
+    fn release(&self, table: &str) {
+        self.claims.remove(table);
     }
 
     fn prepare(&self) -> Result<()> {
@@ -101,11 +120,13 @@ impl Destination for Kafka {
 
 impl Group for Kafka {
     fn join(&self, table_list: &str) -> Result<()> {
-        // Workers of different releases compare labels, so this hash cannot change.
-        let label = format!("{:08x}", partition_for(table_list.as_bytes(), i32::MAX));
-        let membership = Membership::join(&self.store, &label).advised()?;
-        *self.member.lock() = Some((Arc::new(membership), label));
-        Ok(())
+        self.join_as(label_of(table_list))
+    }
+
+    fn relist(&self, table_list: &str) {
+        if let Some((_, label)) = &mut *self.member.lock() {
+            *label = label_of(table_list);
+        }
     }
 
     fn leave(&self) {
@@ -128,8 +149,20 @@ impl Group for Kafka {
     fn members(&self) -> Result<Members> {
         self.store.cluster().tend();
         let members = self.store.members().advised()?;
-        let label = self.member.lock().as_ref().map(|(_, label)| label.clone());
-        let with_other_tables = members.iter().filter(|member| Some(&member.label) != label.as_ref()).count();
+        let Some((membership, label)) = self.member.lock().clone() else {
+            return Ok(Members { count: members.len(), with_other_tables: members.len() });
+        };
+        // The brokers have just answered, so this is no outage. It fails while the slots are being shared out.
+        let posted = membership.exchange_labels(&label).map_err(Error::failed)?;
+        let is_other = |member: &&Member| {
+            let new_label = member.slots.iter().find_map(|slot| posted.get(slot));
+            *new_label.unwrap_or(&member.label) != label
+        };
+        let with_other_tables = members.iter().filter(is_other).count();
+        // A standby has no slot to post its label on, and none to lose by joining again.
+        if membership.is_standing_by() && membership.label() != label {
+            self.join_as(label)?;
+        }
         Ok(Members { count: members.len(), with_other_tables })
     }
 

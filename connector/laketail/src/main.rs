@@ -10,6 +10,7 @@ mod logs;
 mod monitor;
 mod settings;
 mod signals;
+mod spelling;
 
 use std::process::ExitCode;
 

@@ -81,6 +81,17 @@ pub fn workers_with_other_tables(count: usize) {
     metrics::gauge!("laketail_workers_with_other_tables").set(count as f64);
 }
 
+pub fn config_taken(path: &str) {
+    metrics::counter!("laketail_config_reloads_total").increment(1);
+    metrics::gauge!("laketail_config_refused").set(0);
+    tracing::info!("{path} was read again, and its settings are in force");
+}
+
+pub fn config_refused(error: &Error) {
+    metrics::gauge!("laketail_config_refused").set(1);
+    tracing::error!("the new config is refused, and the old settings stay: {error}");
+}
+
 pub fn retrying(error: &Error, delay: Duration) {
     metrics::counter!("laketail_retries_total").increment(1);
     tracing::warn!(table = error.table(), file = error.file(), "{error}; retrying in {:.1} s", delay.as_secs_f32());

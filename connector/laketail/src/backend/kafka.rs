@@ -29,7 +29,7 @@ impl Backend for Kafka {
     }
 
     fn target_name(table: &TableConfig, options: &TopicOptions) -> String {
-        options.topic_of(&table.id)
+        options.topic_for(&table.name)
     }
 
     fn owners(&self) -> Result<HashMap<i32, String>> {

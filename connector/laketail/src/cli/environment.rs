@@ -1,12 +1,21 @@
-//! Every flag is also a variable: `--spill-dir` is `LAKETAIL_SPILL_DIR`.
+//! Every flag is also a variable: `--spill-dir` is `LAKETAIL_SPILL_DIR`. So is the table: `LAKETAIL_TABLE`.
+
+use std::collections::BTreeSet;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Command};
 
+use crate::spelling::meant_by;
+
 const PREFIX: &str = "LAKETAIL_";
 
 fn variable_of(arg: &Arg) -> Option<String> {
-    Some(format!("{PREFIX}{}", arg.get_long()?.to_uppercase().replace('-', "_")))
+    let name = arg.get_long().or((arg.get_id() == "table").then_some("table"))?;
+    Some(variable_for(name))
+}
+
+fn variable_for(name: &str) -> String {
+    format!("{PREFIX}{}", name.to_uppercase().replace('-', "_"))
 }
 
 pub fn add_variables(command: Command) -> Command {
@@ -21,15 +30,18 @@ pub fn add_variables(command: Command) -> Command {
     })
 }
 
-/// Those of `names` that look like a setting and that no command reads, each with the nearest one that is read.
-pub fn unknown_variables(command: &Command, names: impl Iterator<Item = String>) -> Vec<(String, String)> {
+/// Those of `names` that look like a setting and that no command reads, each with the one that may be meant.
+pub fn unknown_variables(command: &Command, names: impl Iterator<Item = String>) -> Vec<(String, Option<String>)> {
     let known = variables(command);
-    let with_nearest = |name: String| {
-        let nearest = known.iter().min_by_key(|known| strsim::damerau_levenshtein(known, &name))?;
-        Some((name, nearest.clone()))
+    let key_of = |variable: &str| variable[PREFIX.len()..].to_lowercase();
+    let keys: BTreeSet<String> = known.iter().map(|variable| key_of(variable)).collect();
+    let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+    let with_guess = |name: String| {
+        let guess = meant_by(&key_of(&name), &keys).map(variable_for);
+        (name, guess)
     };
     let unknown = names.filter(|name| name.starts_with(PREFIX) && !known.contains(name) && !is_from_kubernetes(name));
-    unknown.filter_map(with_nearest).collect()
+    unknown.map(with_guess).collect()
 }
 
 fn variables(command: &Command) -> Vec<String> {
@@ -51,6 +63,6 @@ mod tests {
         let run = Command::new("run").args([Arg::new("a").long("where"), Arg::new("b").long("spill-dir")]);
         let names = ["PATH", "LAKETAIL_SPILL_DIR", "LAKETAIL_WEHRE", "LAKETAIL_SERVICE_HOST", "LAKETAIL_PORT_80_TCP"];
         let unknown = unknown_variables(&Command::new("laketail").subcommand(run), names.map(String::from).into_iter());
-        assert_eq!(unknown, [("LAKETAIL_WEHRE".into(), "LAKETAIL_WHERE".into())]);
+        assert_eq!(unknown, [("LAKETAIL_WEHRE".into(), Some("LAKETAIL_WHERE".into()))]);
     }
 }

@@ -221,8 +221,9 @@ pub fn parse() -> Action {
 
 pub fn warn_of_unknown_variables() {
     let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    for (name, nearest) in environment::unknown_variables(&Cli::command(), names) {
-        tracing::warn!("the variable {name:?} is not a setting, and is ignored. Did you mean {nearest}?");
+    for (name, guess) in environment::unknown_variables(&Cli::command(), names) {
+        let hint = guess.map(|guess| format!(". Did you mean {guess}?")).unwrap_or_default();
+        tracing::warn!("the variable {name:?} is not a setting, and is ignored{hint}");
     }
 }
 

@@ -12,6 +12,7 @@ mod reload;
 mod replaced;
 mod run;
 mod schema;
+mod service;
 mod status;
 mod verify;
 

@@ -35,14 +35,17 @@ pub fn load_config(args: &PipelineArgs) -> Result<Config> {
 pub fn run_worker<D: Backend>(config: &Config, status: Arc<Status>, shutdown: Arc<Shutdown>) -> Result<()> {
     let budget = Budget::new(&config.process.limits, config.slots() as usize)?.enforce();
     let role = if config.worker.once { Role::SingleRun } else { Role::Service };
-    let discovery = discover::<D>(config, &budget, role)?;
+    let discovery = discover::<D>(config, &Catalog::new(budget.manifest_cache), role)?;
     worker::run(Arc::new(discovery), Setup { role, budget, clock: Clock::default(), status, shutdown })
 }
 
-fn discover<D: Backend>(config: &Config, budget: &Budget, role: Role) -> Result<Discovery<D>> {
+pub fn sources<D: Backend>(config: &Config, base: &Catalog) -> Result<Vec<Source<D::Options>>> {
     let own = |Entry { table, options, target }| Entry { table, options, target: D::options(target) };
-    let entries = config.entries.iter().cloned().map(own).collect();
-    let sources = Source::connect_all(entries, &Catalog::new(budget.manifest_cache))?;
+    Source::connect_all(config.entries.iter().cloned().map(own).collect(), base)
+}
+
+pub fn discover<D: Backend>(config: &Config, base: &Catalog, role: Role) -> Result<Discovery<D>> {
+    let sources = sources::<D>(config, base)?;
     let name = config.worker.name.clone().map_or_else(|| default_name::<D>(&sources), Ok)?;
     Discovery::new(sources, Arc::new(D::new(config, &name)?), role)
 }
@@ -68,10 +71,15 @@ pub struct Pipeline<D: Destination> {
 impl<D: Backend> Pipeline<D> {
     pub fn new(config: Config, args: &PipelineArgs) -> Result<Self> {
         let budget = Budget::new(&config.process.limits, 1)?.enforce();
-        let discovery = discover::<D>(&config, &budget, Role::Command)?;
+        let discovery = discover::<D>(&config, &Catalog::new(budget.manifest_cache), Role::Command)?;
         let mut tables = discovery.routes();
         if let (Some(name), Some(path)) = (&args.table, &args.config) {
-            tables.retain(|route| route.config.id == *name || route.config.location == *name);
+            // The name that a table goes by comes first, since other routes may have it as their own.
+            if tables.iter().any(|route| route.config.id == *name) {
+                tables.retain(|route| route.config.id == *name);
+            } else {
+                tables.retain(|route| route.config.location == *name || route.config.own_name().to_string() == *name);
+            }
             if tables.is_empty() {
                 return Err(Error::usage(format!("{} has no table {name}. Write NAMESPACE.TABLE", path.display())));
             }
@@ -105,6 +113,11 @@ impl<D: Backend> Pipeline<D> {
     pub fn only_table(&self) -> Result<&RouteOf<D>> {
         match &self.tables[..] {
             [only] => Ok(only),
+            [first, others @ ..] if others.iter().all(|other| other.config.own_name() == first.config.own_name()) => {
+                let names: Vec<_> = self.tables.iter().map(|route| &*route.config.id).collect();
+                let cause = format!("{} is followed as {}", first.config.own_name(), names.join(" and as "));
+                Err(Error::usage(cause).with_advice("Name the one whose checkpoint is to move"))
+            }
             _ => Err(Error::usage("name the TABLE whose checkpoint is to move")),
         }
     }

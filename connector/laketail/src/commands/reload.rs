@@ -12,7 +12,7 @@ use super::pipeline::{Pipeline, load_config, run_worker};
 use crate::backend::{Backend, with_backend};
 use crate::cli::PipelineArgs;
 use crate::config::Config;
-use crate::signals::shutdown_on_signal;
+use crate::signals;
 
 pub fn request(args: &PipelineArgs, edit: Edit) -> Result<()> {
     let config = load_config(args)?;
@@ -41,5 +41,6 @@ fn carry_out<D: Backend>(config: Config, args: &PipelineArgs, edit: Edit) -> Res
     config.entries = vec![entry];
     config.worker.name = Some(name);
     config.worker.once = true;
-    run_worker::<D>(&config, Arc::default(), shutdown_on_signal()?)
+    let shutdown = signals::listen()?.shutdown;
+    run_worker::<D>(&config, Arc::default(), shutdown)
 }

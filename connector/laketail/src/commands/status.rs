@@ -46,6 +46,8 @@ struct Status {
     lag: Option<Lag>,
     /// Why it has stopped.
     stop: Option<String>,
+    /// Why it is waited for.
+    absence: Option<String>,
     /// Why its head or lag is not known.
     error: Option<Error>,
 }
@@ -82,6 +84,7 @@ fn statuses<D: Backend>(pipeline: &Pipeline<D>, is_picked: bool) -> Result<Vec<S
         let stored = checkpoints.remove(&route.config.id).transpose().map_err(Error::from);
         match stored.and_then(|checkpoint| status.measure::<D>(route, checkpoint)).map_err(policy::advised) {
             Err(error) if error.kind().needs_operator() => status.stop = Some(error.to_string()),
+            Err(error) if route.config.is_awaited(&error) => status.absence = Some(error.to_string()),
             outcome => status.error = outcome.err(),
         }
         status
@@ -130,6 +133,7 @@ impl Status {
         match &self.owner {
             _ if self.stop.is_some() => TableState::Stopped.name(),
             None => "unowned",
+            Some(_) if self.absence.is_some() => TableState::Waiting.name(),
             Some(_) if self.checkpoint.as_ref().is_some_and(states::is_loading) => TableState::Loading.name(),
             Some(_) => TableState::Following.name(),
         }
@@ -140,7 +144,7 @@ impl Status {
     }
 
     fn reason(&self) -> Option<String> {
-        self.stop.clone().or_else(|| self.error.as_ref().map(Error::to_string))
+        self.stop.clone().or_else(|| self.absence.clone()).or_else(|| self.error.as_ref().map(Error::to_string))
     }
 
     fn values(&self) -> [Value; FIELDS.len()] {

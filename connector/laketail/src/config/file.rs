@@ -1,6 +1,6 @@
 //! The config file. Every mistake is reported with its line.
 
-use std::io::Read;
+use std::cell::RefCell;
 use std::path::Path;
 
 use laketail_kafka::config::TopicOptions;
@@ -10,45 +10,30 @@ use laketail_pipeline::{Error, Result};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
+use super::fit::stray_exclusion;
+use super::inputs::{Inputs, LARGEST_FILE, decode, line_at};
+use super::references::{Environment, References};
 use crate::settings::{Layer, ProcessOptions, Settings, Value, WorkerOptions};
-
-const LARGEST_FILE: usize = 1 << 20;
+use crate::spelling::meant_by;
 
 pub struct File {
     pub top: Layer,
     pub tables: Vec<(String, Layer)>,
 }
 
-pub fn read(path: &Path) -> Result<File> {
-    let mut bytes = Vec::new();
-    // A pipe or a device has no size to ask for.
-    let reading = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes));
-    reading.map_err(|error| Error::usage(error).with_advice("Check the path after --config"))?;
+/// It adds to `inputs` each file that it tries to read.
+pub fn read(path: &Path, inputs: &mut Inputs) -> Result<File> {
+    let bytes = inputs.read(path).map_err(|cause| Error::usage(cause).with_advice("Check the path after --config"))?;
     if bytes.len() > LARGEST_FILE {
         let cause = format!("it is larger than {} MiB, the limit for a config file", LARGEST_FILE >> 20);
         return Err(Error::usage(cause).with_advice("Check the path after --config, or list tables by a pattern"));
     }
-    parse(&decode(&bytes)?, &|name| std::env::var(name).ok())
+    let text = decode(bytes).map_err(Error::usage)?;
+    parse(&text, &|name| std::env::var(name).ok(), inputs)
 }
 
-/// Windows editors add a byte-order mark, or save as UTF-16.
-fn decode(bytes: &[u8]) -> Result<String> {
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed {
-        let line = line_at(text.as_bytes(), text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
-        return Err(Error::usage(format!("line {line}: this is not {}. Save the file as UTF-8", encoding.name())));
-    }
-    Ok(text.into())
-}
-
-fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count()
-}
-
-type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-fn parse(text: &str, environment: Environment) -> Result<File> {
-    let parser = Parser { text, environment, keys: all_keys() };
+fn parse(text: &str, environment: Environment, inputs: &mut Inputs) -> Result<File> {
+    let parser = Parser { text, references: References { environment, inputs }.into(), keys: all_keys() };
     // The line itself is not shown, since it may hold a secret.
     let document = DeTable::parse(text).map_err(|error| {
         parser.at(
@@ -99,7 +84,7 @@ fn all_keys() -> Vec<Key> {
 
 struct Parser<'a> {
     text: &'a str,
-    environment: Environment<'a>,
+    references: RefCell<References<'a>>,
     keys: Vec<Key>,
 }
 
@@ -121,8 +106,13 @@ impl Parser<'_> {
             }
             _ => name = Some(self.scalar(table)?),
         }
-        let name = name.filter(|name| !name.is_empty());
-        Ok((name.ok_or_else(|| self.at(table.span().start, "this table has no name. Add table = \"NAME\""))?, layer))
+        let Some(name) = name.filter(|name| !name.is_empty()) else {
+            return Err(self.at(table.span().start, "this table has no name. Add table = \"NAME\""));
+        };
+        if !name.contains('*') && layer.0.iter().any(|(key, _)| *key == "exclude") {
+            return Err(self.at(table.span().start, stray_exclusion()));
+        }
+        Ok((name, layer))
     }
 
     fn setting(
@@ -136,7 +126,7 @@ impl Parser<'_> {
         let here = |cause: String| self.at(key.span().start, cause);
         let singular = if name == "properties" { "property" } else { name };
         let Some(known) = self.keys.iter().find(|known| known.name == singular) else {
-            return Err(here(format!("{name:?} is not a setting. Did you mean {:?}?", self.nearest(name, at_top))));
+            return Err(here(format!("{name:?} is not a setting. {}", self.hint(name, at_top))));
         };
         if !at_top && !known.is_for_tables {
             return Err(here(format!("{name} is for the whole pipeline. Move it to the top, above every [[tables]]")));
@@ -147,11 +137,13 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn nearest(&self, name: &str, at_top: bool) -> &'static str {
-        let name = name.to_lowercase().replace('-', "_");
+    fn hint(&self, name: &str, at_top: bool) -> String {
         let settings = self.keys.iter().map(|key| if key.name == "property" { "properties" } else { key.name });
-        let known = settings.chain([if at_top { "tables" } else { "table" }]);
-        known.min_by_key(|key| strsim::damerau_levenshtein(key, &name)).unwrap_or_default()
+        let known: Vec<_> = settings.chain([if at_top { "tables" } else { "table" }]).collect();
+        match meant_by(name, &known) {
+            Some(key) => format!("Did you mean {key:?}?"),
+            None => "The settings are the flags that `laketail run --help` lists, with _ for -".into(),
+        }
     }
 
     fn value(&self, value: &Spanned<DeValue>) -> Result<Value> {
@@ -165,7 +157,7 @@ impl Parser<'_> {
 
     fn scalar(&self, value: &Spanned<DeValue>) -> Result<String> {
         let text = match value.get_ref() {
-            DeValue::String(text) => self.expand(text),
+            DeValue::String(text) => self.references.borrow_mut().expand(text),
             DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())
                 .map(|n| n.to_string())
                 .map_err(|error| error.to_string()),
@@ -175,23 +167,6 @@ impl Parser<'_> {
             DeValue::Array(_) | DeValue::Table(_) => Err("write one plain value here".into()),
         };
         text.map_err(|cause| self.at(value.span().start, cause))
-    }
-
-    /// Replaces each `${VAR}`. `$${` is a plain `${`.
-    fn expand(&self, mut text: &str) -> Result<String, String> {
-        let mut expanded = String::new();
-        while let Some((before, rest)) = text.split_once("${") {
-            expanded.push_str(before);
-            text = rest;
-            if before.ends_with('$') {
-                expanded.push('{');
-                continue;
-            }
-            let (name, rest) = rest.split_once('}').ok_or("a ${ has no closing }. For a plain ${, write $${")?;
-            expanded += &(self.environment)(name).ok_or(format!("the environment variable {name} is not set"))?;
-            text = rest;
-        }
-        Ok(expanded + text)
     }
 }
 
@@ -204,7 +179,8 @@ mod tests {
     use crate::settings::fill;
 
     fn parsed(text: &str) -> Result<File> {
-        parse(&decode(text.as_bytes())?, &|name| (name == "SECRET").then(|| "a\n${b}".into()))
+        let environment = |name: &str| (name == "SECRET").then(|| "a\n${b}".into());
+        parse(&decode(text.as_bytes()).unwrap(), &environment, &mut Inputs::default())
     }
 
     #[test]
@@ -224,7 +200,7 @@ mod tests {
 
     #[test]
     fn a_file_with_no_end_is_refused() {
-        let said = read(Path::new("/dev/zero")).err().unwrap().to_string();
+        let said = read(Path::new("/dev/zero"), &mut Inputs::default()).err().unwrap().to_string();
         assert!(said.contains("larger than 1 MiB"), "{said}");
     }
 
@@ -232,6 +208,9 @@ mod tests {
     fn a_mistake_is_given_with_its_line_and_its_fix() {
         for (text, wanted) in [
             ("\nbrokres = 'a'", "line 2: \"brokres\" is not a setting. Did you mean \"brokers\"?"),
+            ("colour = 'red'", "line 1: \"colour\" is not a setting. The settings are the flags"),
+            ("\n[[tables]]\ntable = 'a.b'\nexclude = ['email']", "line 2: --exclude leaves tables out of a pattern"),
+            ("as = 'orders'", "line 1: as: write NAMESPACE.TABLE"),
             ("spill-dir = 'a'", "Did you mean \"spill_dir\"?"),
             ("[[tables]]\ntabel = 'a'", "line 2: \"tabel\" is not a setting. Did you mean \"table\"?"),
             ("[[tables]]\ntable = 'a'\nmemory = '1GB'", "line 3: memory is for the whole pipeline"),

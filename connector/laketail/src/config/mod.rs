@@ -1,88 +1,13 @@
-//! A pipeline's settings, from its flags, the environment and its config file, in that order.
+//! A pipeline's settings, and the files that they come from.
 
 mod file;
+mod fit;
+mod inputs;
+mod layers;
+mod references;
+mod target;
+mod watch;
 
-use laketail_kafka::config::TopicOptions;
-use laketail_mirror::CopyOptions;
-use laketail_pipeline::config::{Entry, OnSchemaChange, TableOptions};
-use laketail_pipeline::{Error, Result};
-
-use crate::cli::PipelineArgs;
-use crate::settings::{Layer, ProcessOptions, Settings, Value, WorkerOptions, fill};
-
-const DEFAULT_SLOTS: i32 = 16;
-
-/// Where one table's changes go. Only those of the pipeline's destination are set.
-#[derive(Clone, Default)]
-pub struct TargetOptions {
-    pub topic: TopicOptions,
-    pub copy: CopyOptions,
-}
-
-pub struct Config {
-    pub worker: WorkerOptions,
-    pub process: ProcessOptions,
-    /// Those that are given for all tables, which the pipeline's own topics take too.
-    pub common_topic: TopicOptions,
-    pub entries: Vec<Entry<TargetOptions>>,
-}
-
-impl Config {
-    pub fn load(args: &PipelineArgs) -> Result<Self> {
-        let given = args.given();
-        let Some(path) = &args.config else {
-            let table = args.table.clone().ok_or_else(|| Error::usage("name a TABLE, or give --config FILE"))?;
-            return Self::new(&[&given], vec![entry(table, &[&given])?]);
-        };
-        let in_file = |error: Error| error.about(path.display());
-        let file = file::read(path).map_err(in_file)?;
-        let entries = file.tables.into_iter().map(|(table, own)| entry(table, &[&file.top, &own, &given]));
-        let mut config = Self::new(&[&file.top, &given], entries.collect::<Result<_>>()?)?;
-        if config.worker.name.is_none() {
-            let advice = "Add a line such as name = \"warehouse\" at the top";
-            return Err(in_file(Error::usage("it names no pipeline").with_advice(advice)));
-        }
-        config.worker.slots.get_or_insert(DEFAULT_SLOTS);
-        Ok(config)
-    }
-
-    fn new(layers: &[&Layer], entries: Vec<Entry<TargetOptions>>) -> Result<Self> {
-        Ok(Self { worker: fill(layers)?, process: fill(layers)?, common_topic: fill(layers)?, entries })
-    }
-
-    /// As `run TABLE --once` with one more setting, whatever the environment says.
-    pub fn once(table: &str, key: &'static str, value: &str) -> Result<Self> {
-        let given = Layer(vec![(key, Value::Text(value.into())), ("once", Value::Text("true".into()))]);
-        Self::new(&[&given], vec![entry(table.into(), &[&given])?])
-    }
-
-    pub fn is_mirror(&self) -> bool {
-        self.worker.into.is_some()
-    }
-
-    pub fn slots(&self) -> i32 {
-        self.worker.slots.unwrap_or(1)
-    }
-}
-
-fn entry(table: String, layers: &[&Layer]) -> Result<Entry<TargetOptions>> {
-    let mut options = TableOptions { read: fill(layers)?, ..fill(layers)? };
-    let mut keys = layers.iter().flat_map(|layer| &layer.0).map(|(key, _)| *key);
-    if keys.clone().any(|key| key == "into") {
-        if let Some(key) = keys.find(|key| matches!(*key, "brokers" | "kafka") || TopicOptions::find(key).is_some()) {
-            let cause = format!("--{} is for Kafka, and --into takes its place", key.replace('_', "-"));
-            return Err(
-                Error::usage(cause).with_advice("Give one of them, as a flag, a variable or a line of the config")
-            );
-        }
-        // A copy follows every change as soon as the table shows it, so there is nothing to send again.
-        if options.on_schema_change != Some(OnSchemaChange::Stop) {
-            options.on_schema_change = Some(OnSchemaChange::Continue);
-        }
-    } else if keys.any(|key| CopyOptions::find(key).is_some()) {
-        return Err(
-            Error::usage("--into-table names a copy in a database").with_advice("Give --into too, or use --topic")
-        );
-    }
-    Ok(Entry { table, options, target: TargetOptions { topic: fill(layers)?, copy: fill(layers)? } })
-}
+pub use layers::Config;
+pub use target::TargetOptions;
+pub use watch::Watch;

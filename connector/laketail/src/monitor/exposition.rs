@@ -13,10 +13,11 @@ const STEP_SECONDS: [f64; 12] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10
 /// A histogram's samples pile up until they are scraped or tidied.
 const TIDYING: Duration = Duration::from_secs(5);
 
-const WORKER_COUNTERS: [(&str, &str); 4] = [
+const WORKER_COUNTERS: [(&str, &str); 5] = [
     ("laketail_rows_read_total", "Rows decoded from files"),
     ("laketail_rows_cancelled_total", "Rows read that were only rewritten, and so made no event"),
     ("laketail_spilled_bytes_total", "Bytes that sorts and wide files wrote to disk"),
+    ("laketail_config_reloads_total", "Times that the config file was read again and taken"),
     ("laketail_retries_total", "Failures that were tried again"),
 ];
 
@@ -36,6 +37,7 @@ impl Exposition {
         describe_histogram!("laketail_step_duration_seconds", "From planning a step to its last commit");
         drop(metrics::histogram!("laketail_step_duration_seconds"));
         set("laketail_workers_with_other_tables", "Workers whose table list differs from this one's", &[], 0.0);
+        set("laketail_config_refused", "1 while the config file is refused, and older settings stay", &[], 0.0);
         set("laketail_build_info", "The program's version", &[("version", env!("CARGO_PKG_VERSION"))], 1.0);
 
         let tidied = handle.clone();

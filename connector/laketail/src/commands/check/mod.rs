@@ -31,6 +31,7 @@ fn try_all(args: &ReportArgs, report: &mut Report) -> Option<()> {
         Ok((config, "the settings are valid".into()))
     })?;
     logs::start(&config.process);
+    config.warn_of_unused();
     if report.require("storage", "--spill-dir", || try_spilling(&config)).is_none() {
         // The other checks need none.
         config.process.limits.spill_dir = None;
@@ -52,7 +53,13 @@ fn try_pipeline<D: Checks>(config: Config, args: &ReportArgs, source: &str, repo
 
     let mut checkpoints = if is_reached { D::try_checkpoints(&pipeline, report) } else { None };
     for route in &pipeline.tables {
-        let table = table::try_reading(&pipeline, route, report);
+        let table = match route.config.options.wait.then(|| route.config.open()) {
+            Some(Err(error)) if route.config.is_awaited(&error) => {
+                report.warn("catalog", &route.config.id, &format!("{error}. It will be waited for"));
+                None
+            }
+            _ => table::try_reading(&pipeline, route, report),
+        };
         let may_write = D::try_target(&pipeline, route, is_reached, report);
         let stored = checkpoints.as_mut().filter(|_| may_write).map(|all| all.remove(&route.config.id).transpose());
         if let Some(table) = table {
