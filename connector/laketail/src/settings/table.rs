@@ -17,7 +17,7 @@ impl Settings for ReadOptions {
         Setting {
             key: "catalog",
             shape: Shape::Text("URI"),
-            help: "sqlite:///PATH, postgresql://…, https://… (REST and Nessie), thrift://HOST:PORT or glue",
+            help: "sqlite:///PATH, postgresql://…, mysql://…, https://… (REST and Nessie), thrift://HOST:PORT or glue",
             set: |options, value| value.text().map(|text| options.catalog = Some(text.into())),
         },
         Setting {
