@@ -17,9 +17,11 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::environment::{is_set_to_true, variable};
+use super::http::causes;
 use super::properties::Properties;
 use super::runtime::runtime;
-use crate::{Error, Result};
+use super::store_error::store_error;
+use crate::{Error, ErrorKind, Result};
 
 const PATH_PROPERTY: &str = "gcp.auth.credentials-path";
 const JSON_PROPERTY: &str = "gcp.auth.credentials-json";
@@ -102,17 +104,19 @@ impl Shared {
 
     async fn headers(&self) -> Result<HeaderMap> {
         let credentials = self.credentials()?;
-        let cause = match tokio::time::timeout(FETCH_TIMEOUT, credentials.headers(http::Extensions::new())).await {
+        let error = match tokio::time::timeout(FETCH_TIMEOUT, credentials.headers(http::Extensions::new())).await {
             Ok(Ok(CacheableResource::New { data, .. })) => return Ok(data),
-            Ok(Ok(CacheableResource::NotModified)) => "the answer holds none".into(),
-            Ok(Err(error)) => cause_of(&error),
-            Err(_) => "no answer came in time".into(),
+            Ok(Ok(CacheableResource::NotModified)) => self.no_token("the answer holds none"),
+            Ok(Err(error)) if error.is_transient() => self.no_token(&causes(&error)),
+            Ok(Err(error)) => self.no_token(&causes(&error)).with_kind(ErrorKind::Refused),
+            Err(_) => self.no_token("no answer came in time"),
         };
         self.credentials.lock().take();
-        Err(self.no_token(&cause))
+        Err(error)
     }
 
     fn no_token(&self, cause: &str) -> Error {
+        let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
         Error::unavailable(format!("cannot get a Google token with the credentials of {}: {cause}", self.origin))
     }
 
@@ -195,13 +199,6 @@ fn unusable(origin: &str, cause: impl fmt::Display) -> Error {
     Error::usage(format!("cannot use the Google credentials of {origin}: {cause}"))
 }
 
-/// The innermost errors hold the server's words, or what became of the connection.
-fn cause_of(error: &dyn std::error::Error) -> String {
-    let all: Vec<String> =
-        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
-    all[all.len().saturating_sub(2)..].join(": ").split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 #[async_trait::async_trait]
 impl object_store::CredentialProvider for Identity {
     type Credential = GcpCredential;
@@ -209,7 +206,7 @@ impl object_store::CredentialProvider for Identity {
     async fn get_credential(&self) -> object_store::Result<Arc<GcpCredential>> {
         match self.0.token().await {
             Ok(bearer) => Ok(Arc::new(GcpCredential { bearer })),
-            Err(error) => Err(object_store::Error::Generic { store: "GCS", source: error.into() }),
+            Err(error) => Err(store_error("GCS", error)),
         }
     }
 }

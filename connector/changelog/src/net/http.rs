@@ -240,7 +240,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// The outer errors say only that a request failed.
-fn causes(error: &dyn std::error::Error) -> String {
+pub(super) fn causes(error: &dyn std::error::Error) -> String {
     let all: Vec<String> =
         std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
     all[all.len().saturating_sub(2)..].join(": ")

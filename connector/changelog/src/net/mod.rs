@@ -7,6 +7,7 @@ mod http;
 mod oauth;
 mod properties;
 mod runtime;
+mod store_error;
 mod token;
 
 pub use ::http::{Method, StatusCode};

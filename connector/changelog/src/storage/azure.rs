@@ -69,7 +69,23 @@ fn builder(host: Option<&str>, properties: &Properties) -> Result<MicrosoftAzure
         (Key::SkipSignature, properties.get("adls.anon")),
     ];
     let given = secrets.into_iter().chain(others).filter_map(|(key, value)| Some((key, value?)));
-    Ok(given.fold(builder, |builder, (key, value)| builder.with_config(key, value)))
+    let builder = given.fold(builder, |builder, (key, value)| builder.with_config(key, value));
+    if has_part_of_a_principal(&builder) {
+        let message = "an Azure service principal needs its client id and its tenant id too. Give adls.client-id, \
+                       adls.tenant-id and adls.client-secret together, or all as AZURE_ variables";
+        return Err(Error::usage(message).about(Setting::Property));
+    }
+    Ok(builder)
+}
+
+/// `object_store` would pass over it, and sign as the machine's managed identity.
+fn has_part_of_a_principal(builder: &MicrosoftAzureBuilder) -> bool {
+    let has = |key: &Key| builder.get_config_value(key).is_some_and(|value| !value.is_empty());
+    let is_on = |key: &Key| builder.get_config_value(key).is_some_and(|value| setup::is_on(&value));
+    let is_unneeded = [Key::AccessKey, Key::SasKey, Key::Token].iter().any(has)
+        || [Key::SkipSignature, Key::UseEmulator, Key::UseAzureCli].iter().any(is_on);
+    let has_proof = [Key::ClientSecret, Key::FederatedTokenFile].iter().any(has);
+    has_proof && !is_unneeded && ![Key::ClientId, Key::AuthorityId].iter().all(has)
 }
 
 /// Where the Blob API of a location's host is. `None` is the public cloud.

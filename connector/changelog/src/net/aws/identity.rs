@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 
 use super::settings::Settings;
 use super::source::{Source, cleaned};
+use crate::net::store_error::store_error;
 use crate::net::{Http, Properties, runtime};
 use crate::{Error, Result};
 
@@ -95,17 +96,26 @@ impl Identity {
             CredentialsError::InvalidConfiguration(_) | CredentialsError::CredentialsNotLoaded(_) => {
                 Error::usage(message)
             }
+            _ if is_refusal(&error) => Error::refused(message),
             _ => Error::unavailable(message),
         })
     }
 }
 
+fn chain(error: &CredentialsError) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error as &(dyn std::error::Error + 'static)), |error| error.source())
+}
+
+/// A profile's provider wraps the error of the one that it used.
+fn is_refusal(error: &CredentialsError) -> bool {
+    chain(error).any(|error| matches!(error.downcast_ref(), Some(CredentialsError::NonRecoverable(_))))
+}
+
 /// The outer errors say only that loading failed. STS quotes a wrongly signed request after a line break, with its
 /// session token.
 fn cause_of(error: &CredentialsError) -> String {
-    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
     let first_line = |text: String| text.replace("\\n", "\n").lines().next().unwrap_or_default().to_owned();
-    let all: Vec<String> = chain.map(|error| first_line(error.to_string())).collect();
+    let all: Vec<String> = chain(error).map(|error| first_line(error.to_string())).collect();
     all[all.len().saturating_sub(2)..].join(": ")
 }
 
@@ -124,7 +134,7 @@ impl CredentialProvider for Identity {
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         match self.current().await {
             Ok(credentials) => Ok(Arc::new(for_signing(&credentials))),
-            Err(error) => Err(object_store::Error::Generic { store: "S3", source: error.into() }),
+            Err(error) => Err(store_error("S3", error)),
         }
     }
 }
