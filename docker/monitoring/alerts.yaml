@@ -75,6 +75,14 @@ groups:
         annotations:
           summary: "The workers of {{ $labels.job }} list different tables. Give them the same config."
 
+      # The worker goes on with its old settings, so nothing else shows the mistake until a restart fails.
+      - alert: LaketailConfigRefused
+        expr: max by (job) (laketail_config_refused) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A worker of {{ $labels.job }} has refused its new config, and keeps the old one. Its log says why."
+
       - alert: LaketailDeadLetters
         expr: sum by (job, table) (increase(laketail_dead_letters_total[1h])) > 0
         labels: { severity: warning }

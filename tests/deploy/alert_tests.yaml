@@ -132,6 +132,19 @@ tests:
           - exp_labels: { job: lake, severity: warning }
             exp_annotations: { summary: The workers of lake list different tables. Give them the same config. }
 
+  - name: a config may be refused until its secret arrives
+    interval: 1m
+    input_series:
+      - { series: 'laketail_config_refused{job="lake", instance="a"}', values: 1x10 }
+      - { series: 'laketail_config_refused{job="lake", instance="b"}', values: 0x10 }
+      - { series: 'laketail_config_refused{job="changing", instance="c"}', values: 0x7 1x2 }
+    alert_rule_test:
+      - alertname: LaketailConfigRefused
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { job: lake, severity: warning }
+            exp_annotations: { summary: "A worker of lake has refused its new config, and keeps the old one. Its log says why." }
+
   - name: one dead letter or repeated key warns for an hour
     interval: 1m
     input_series:
