@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::delta::{DeltaTable, PartitionZone};
 use crate::iceberg::{IcebergTable, ManifestCache, Place, Service, folder, name};
 use crate::key_cache::KeyCache;
+use crate::pattern::{self, fits_pattern};
 use crate::storage::{Storage, StorageHook, StorageWatch};
 use crate::{Error, Properties, Result, Setting, Table, TableName};
 
@@ -93,16 +94,51 @@ impl Catalog {
     pub fn list(&self, namespace: &str) -> Result<Vec<String>> {
         match self.service_for(namespace) {
             Some(service) => Ok(service.tables(namespace)?.iter().map(|table| name::write(namespace, table)).collect()),
-            None => self.tables_in(namespace),
+            None => self.tables_among(self.names_in(namespace)?.iter().map(|name| format!("{namespace}/{name}"))),
         }
     }
 
-    fn tables_in(&self, folder: &str) -> Result<Vec<String>> {
-        let missing = || Error::usage(format!("there is no folder {folder}. Check the path"));
-        let mut tables = Vec::new();
+    /// The same for each table that fits a pattern, in order. A `*` stands for any text within a table's name, one
+    /// level of a namespace, or one folder's name.
+    #[doc(hidden)]
+    pub fn list_matching(&self, pattern: &str) -> Result<Vec<String>> {
+        let mut tables = match self.service_for(pattern) {
+            Some(service) => names_matching(service, pattern)?,
+            None => self.folders_matching(pattern)?,
+        };
+        tables.sort_unstable();
+        Ok(tables)
+    }
+
+    fn folders_matching(&self, pattern: &str) -> Result<Vec<String>> {
+        if !pattern.contains('/') {
+            let message =
+                format!("{pattern:?} is no path. Write ./FOLDER/*, or give a catalog if it names tables in one");
+            return Err(Error::usage(message).about(Setting::Catalog));
+        }
+        let start = pattern.split('*').next().and_then(|start| start.rsplit_once('/')).map(|(start, _)| start);
+        let children = |parent: Option<&str>| {
+            let folder = parent.map_or(".", |parent| if parent.is_empty() { "/" } else { parent });
+            match self.names_in(folder) {
+                // What a `*` has found may be a file, or lack the folders that follow.
+                Err(error) if error.is_missing() && parent != start => Ok(Vec::new()),
+                outcome => outcome,
+            }
+        };
+        self.tables_among(pattern::expand(pattern, '/', children)?)
+    }
+
+    fn names_in(&self, folder: &str) -> Result<Vec<String>> {
+        let missing = || Error::missing(format!("there is no folder {folder}. Check the path"));
+        let mut names = self.storage.list(folder)?.ok_or_else(missing)?;
         // A `//` in a key shows as a folder with no name.
-        for name in self.storage.list(folder)?.ok_or_else(missing)?.iter().filter(|name| !name.is_empty()) {
-            let table = format!("{folder}/{name}");
+        names.retain(|name| !name.is_empty());
+        Ok(names)
+    }
+
+    fn tables_among(&self, folders: impl IntoIterator<Item = String>) -> Result<Vec<String>> {
+        let mut tables = Vec::new();
+        for table in folders {
             if self.storage.list(&table)?.iter().flatten().any(|name| name == "metadata" || name == "_delta_log") {
                 tables.push(table);
             }
@@ -118,13 +154,11 @@ impl Catalog {
 
     fn find(&self, table: &str) -> Result<(TableName, Place)> {
         if let Some(service) = self.service_for(table) {
-            let Some(name) = name::parse(table) else {
-                return Err(Error::usage(format!("{table:?} is not a table's name. Write NAMESPACE.TABLE, or ./PATH")));
-            };
+            let name = parse_name(table)?;
             return Ok((name.clone(), Place::Named(service.clone(), name)));
         }
         let Some(path) = self.storage.canonical(table)? else {
-            return Err(Error::usage(format!(
+            return Err(Error::missing(format!(
                 "there is no folder or file {table}. Check the path, or give a catalog if this is a name in one"
             ))
             .about(Setting::Catalog));
@@ -135,6 +169,22 @@ impl Catalog {
         let name = folder::name_of(folder::of_metadata(&path).unwrap_or(folder::parent(&path)));
         Ok((name, Place::File(path)))
     }
+}
+
+fn parse_name(text: &str) -> Result<TableName> {
+    name::parse(text)
+        .ok_or_else(|| Error::usage(format!("{text:?} is not a table's name. Write NAMESPACE.TABLE, or ./PATH")))
+}
+
+fn names_matching(service: &Service, pattern: &str) -> Result<Vec<String>> {
+    let wanted = parse_name(pattern)?;
+    let mut names = Vec::new();
+    for namespace in pattern::expand(&wanted.db, '.', |parent| service.namespaces(parent))? {
+        let tables = service.tables(&namespace)?;
+        let fitting = tables.iter().filter(|table| fits_pattern(&wanted.table, table));
+        names.extend(fitting.map(|table| name::write(&namespace, table)));
+    }
+    Ok(names)
 }
 
 /// Other properties are for catalogs and stores, which each have their own.

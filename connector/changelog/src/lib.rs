@@ -6,6 +6,7 @@
 
 mod avro;
 mod catalog;
+mod catalog_client;
 mod column_ref;
 mod columns;
 mod commit;
@@ -30,6 +31,7 @@ mod naming;
 pub mod net;
 mod page_memory;
 mod parallel;
+mod pattern;
 mod plan;
 mod read;
 /// For the `laketail` program, and no part of the stable API.
@@ -63,6 +65,8 @@ pub use format::Version;
 pub use net::Properties;
 #[doc(hidden)]
 pub use page_memory::share_page_memory;
+#[doc(hidden)]
+pub use pattern::fits_pattern;
 pub use plan::Plan;
 pub use resources::Resources;
 #[doc(hidden)]

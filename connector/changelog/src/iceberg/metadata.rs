@@ -121,6 +121,7 @@ pub(crate) struct Reference {
 pub(crate) struct Retention {
     pub max_snapshot_age_ms: Count,
     pub min_snapshots_to_keep: Count,
+    pub max_ref_age_ms: Count,
 }
 
 impl Retention {
@@ -130,6 +131,7 @@ impl Retention {
         Self {
             max_snapshot_age_ms: count("max-snapshot-age-ms"),
             min_snapshots_to_keep: count("min-snapshots-to-keep"),
+            max_ref_age_ms: count("max-ref-age-ms"),
         }
     }
 }

@@ -197,7 +197,7 @@ impl Retention for IcebergTable {
     }
 
     fn can_tag(&self) -> bool {
-        self.pointer.can_tag()
+        self.pointer.can_tag(&self.loaded)
     }
 
     fn set_tag(&self, tag: &str, snapshot: i64) -> Result<()> {
@@ -206,7 +206,8 @@ impl Retention for IcebergTable {
             if self.is_behind(&latest, &self.version())? {
                 continue;
             }
-            let is_there = latest.metadata.refs.get(tag).is_some_and(|found| found.snapshot_id == snapshot);
+            let is_there =
+                latest.metadata.refs.get(tag).is_some_and(|found| found.snapshot_id == snapshot && found.is_lasting());
             if is_there
                 || !latest.metadata.snapshots.contains_key(&snapshot)
                 || self.pointer.set_tag(&latest, tag, snapshot)?

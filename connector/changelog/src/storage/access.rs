@@ -16,14 +16,21 @@ use super::transport::{Failure, code_in, observe};
 use crate::net::{Properties, runtime};
 use crate::{Error, Result};
 
-const CREDENTIAL_WORDS: [&str; 7] =
-    ["access-key", "token", "account-key", "account.key", "connection-string", "client-secret", "profile"];
+const SECRET_WORDS: [&str; 5] = ["access-key", "token", "account-key", "account.key", "client-secret"];
+/// Of the properties that choose among the credentials on this machine, or say whom those are shown to.
+const IDENTITY_WORDS: [&str; 6] = ["profile", "role-arn", "role-session", "assume-role", "sts.endpoint", "gcp.auth."];
 
 /// Storage properties from a catalog, for the locations that begin with `prefix`.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Grant {
     pub prefix: String,
     pub properties: Properties,
+}
+
+impl Grant {
+    pub fn has_credentials(&self) -> bool {
+        !clouds_with_secrets(&self.properties).is_empty()
+    }
 }
 
 pub(crate) type Vendor = Box<dyn Fn() -> Result<Vec<Grant>> + Send + Sync>;
@@ -145,6 +152,12 @@ impl Client {
             Ok(found) => return Ok(Some(found)),
             Err(failure) => failure,
         };
+        // A failure to get credentials has words of its own.
+        if let StoreError::Generic { source, .. } = &failure.error
+            && let Some(error) = source.downcast_ref::<Error>()
+        {
+            return Err(error.clone());
+        }
         // That says nothing of the file: the endpoint may be the wrong one.
         if matches!(failure.code(), Some("NoSuchBucket" | "ContainerNotFound")) {
             let message = format!("the bucket of {location} is not there. Check its name, and the endpoint");
@@ -163,20 +176,36 @@ impl Client {
     }
 }
 
+/// The cloud that a storage property is for. `None` for any other property.
+fn cloud_of(key: &str) -> Option<&'static str> {
+    match key.split_once('.')?.0 {
+        _ if key.contains("signer") => None,
+        "s3" | "client" => Some("s3"),
+        "gcs" | "gcp" => Some("gcs"),
+        "adls" => Some("adls"),
+        _ => None,
+    }
+}
+
+fn has_any(key: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| key.contains(word))
+}
+
+fn clouds_with_secrets(properties: &Properties) -> Vec<&'static str> {
+    let is_secret = |key: &str| has_any(key, &SECRET_WORDS) && !has_any(key, &["expires-at", "connection-string"]);
+    let secrets = properties.iter().filter(|(key, value)| is_secret(key) && !value.is_empty());
+    secrets.filter_map(|(key, _)| cloud_of(key)).collect()
+}
+
 /// The user knows best how the store is reached from here. The catalog knows best which credentials fit the table.
 fn combine(user: &Properties, vended: &Properties) -> Properties {
-    let is_storage = |key: &str| {
-        ["s3.", "client.", "gcs.", "adls."].iter().any(|kind| key.starts_with(kind)) && !key.contains("signer")
-    };
-    let is_credential = |key: &str| CREDENTIAL_WORDS.iter().any(|word| key.contains(word));
+    let is_storage = |key: &str| cloud_of(key).is_some();
+    let is_credential =
+        |key: &str| has_any(key, &SECRET_WORDS) || has_any(key, &IDENTITY_WORDS) || key.contains("connection-string");
     // A server does not get to choose among the credentials on this machine.
-    let vended = vended.only(|key| is_storage(key) && !key.contains("profile"));
-    let cloud =
-        |key: &str| key.split('.').next().map(|kind| if kind == "client" { "s3" } else { kind }).map(String::from);
-    let is_secret = |key: &str| is_credential(key) && !key.contains("expires-at") && !key.contains("connection-string");
-    let clouds: Vec<_> =
-        vended.iter().filter(|(key, value)| is_secret(key) && !value.is_empty()).map(|(key, _)| cloud(key)).collect();
-    let has_credentials = |key: &str| clouds.contains(&cloud(key));
+    let vended = vended.only(|key| is_storage(key) && !has_any(key, &IDENTITY_WORDS));
+    let clouds = clouds_with_secrets(&vended);
+    let has_credentials = |key: &str| cloud_of(key).is_some_and(|cloud| clouds.contains(&cloud));
     // Nor where they are sent, if that would give them away. S3 is sent only a signature, and Nessie names its
     // endpoint without vending keys, so there it is only the user's own endpoint that wins.
     let in_environment =
@@ -213,6 +242,15 @@ mod tests {
         let vended = [("gcs.service.host", "elsewhere"), ("s3.access-key-id", "vended")];
         let combined = combine(&[("gcs.oauth2.token", "mine")].into_iter().collect(), &vended.into_iter().collect());
         assert_eq!(combined.iter().collect::<Vec<_>>(), [("gcs.oauth2.token", "mine"), ("s3.access-key-id", "vended")]);
+    }
+
+    #[test]
+    fn a_catalog_cannot_choose_a_role_and_its_keys_replace_the_users() {
+        let user = [("client.assume-role.arn", "mine"), ("gcp.auth.credentials-path", "mine")].into_iter().collect();
+        let choosing = [("s3.role-arn", "admin"), ("gcp.auth.scopes", "all")].into_iter().collect();
+        assert!(combine(&user, &choosing) == user);
+        let vending = [("s3.access-key-id", "vended"), ("gcs.oauth2.token", "vended")].into_iter().collect();
+        assert!(combine(&user, &vending) == vending);
     }
 
     #[test]

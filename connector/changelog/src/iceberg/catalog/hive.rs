@@ -11,6 +11,7 @@ use thrift::protocol::{TBinaryInputProtocol, TBinaryOutputProtocol, TInputProtoc
 use thrift::protocol::{TFieldIdentifier, TListIdentifier, TMessageIdentifier, TMessageType, TType};
 
 use super::directory::Directory;
+use super::formats::Formats;
 use crate::net::{Properties, is_loopback};
 use crate::{Error, Result, Setting, TableName};
 
@@ -33,8 +34,7 @@ pub(super) struct Hive {
     addresses: Vec<String>,
     /// A call takes one for itself, so that no table waits for another's.
     idle: Mutex<Vec<(Input, Output)>>,
-    /// Which listed tables are Iceberg's. A listing does not say, and asking about each every time is slow.
-    is_iceberg: Mutex<HashMap<TableName, bool>>,
+    formats: Formats,
 }
 
 impl Hive {
@@ -49,7 +49,7 @@ impl Hive {
         let addresses = uri.split(',').map(address).collect::<Option<_>>();
         let addresses = addresses
             .ok_or_else(|| Error::usage("write the catalog's URI as thrift://HOST:PORT").about(Setting::Catalog))?;
-        Ok(Self { addresses, idle: Mutex::default(), is_iceberg: Mutex::default() })
+        Ok(Self { addresses, idle: Mutex::default(), formats: Formats::default() })
     }
 
     fn connect(&self) -> thrift::Result<(Input, Output)> {
@@ -140,6 +140,10 @@ fn field<T>(
     Ok(found)
 }
 
+fn read_names(input: &mut Input) -> thrift::Result<Vec<String>> {
+    (0..input.read_list_begin()?.size).map(|_| input.read_string()).collect()
+}
+
 fn write_text(output: &mut Output, id: i16, text: &str) -> thrift::Result<()> {
     output.write_field_begin(&TFieldIdentifier::new("", TType::String, id))?;
     output.write_string(text)
@@ -179,23 +183,12 @@ impl Directory for Hive {
     }
 
     fn tables(&self, namespace: &str) -> Result<Vec<String>> {
-        let names = |input: &mut Input| (0..input.read_list_begin()?.size).map(|_| input.read_string()).collect();
-        let listed: Vec<String> =
-            self.call("get_all_tables", |output| write_text(output, 1, namespace), names)?.unwrap_or_default();
-        self.is_iceberg.lock().retain(|name, _| name.db != namespace || listed.contains(&name.table));
-        let mut tables = Vec::new();
-        for table in listed {
-            let name = TableName { db: namespace.into(), table };
-            let known = self.is_iceberg.lock().get(&name).copied();
-            let is_iceberg = match known {
-                Some(is_iceberg) => is_iceberg,
-                None => self.metadata_location(&name)?.is_some(),
-            };
-            if is_iceberg {
-                tables.push(name.table.clone());
-            }
-            self.is_iceberg.lock().insert(name, is_iceberg);
-        }
-        Ok(tables)
+        let listed = self.call("get_all_tables", |output| write_text(output, 1, namespace), read_names)?;
+        let is_iceberg = |name: &TableName| Ok(self.metadata_location(name)?.is_some());
+        self.formats.keep_iceberg(namespace, listed.unwrap_or_default(), is_iceberg)
+    }
+
+    fn namespaces(&self) -> Result<Vec<String>> {
+        Ok(self.call("get_all_databases", |_| Ok(()), read_names)?.unwrap_or_default())
     }
 }

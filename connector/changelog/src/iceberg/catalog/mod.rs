@@ -2,6 +2,7 @@
 
 mod directory;
 pub(crate) mod folder;
+mod formats;
 mod glue;
 mod hive;
 pub(crate) mod name;

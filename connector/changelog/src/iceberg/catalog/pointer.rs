@@ -78,14 +78,18 @@ impl Pointer {
         let is_known = |location: &str| known.is_some_and(|known| known.location == location);
         let location = match (&self.place, &self.rest, known) {
             (Place::Named(service, name), Some(rest), _) => {
-                return match rest.fetch(known.and_then(|known| known.etag.as_deref()))? {
-                    Fetched::Missing => Err(service.no_such_table(name)),
+                let fetched = match known {
+                    Some(known) => rest.poll(&known.location, known.etag.as_deref())?,
+                    None => rest.fetch(None)?,
+                };
+                return match fetched {
+                    Fetched::Missing(said) => Err(service.no_such_table(name, Some(&said))),
                     Fetched::Unchanged => Ok(None),
                     Fetched::Table(reply) => self.load_reply(name, reply, known),
                 };
             }
             (Place::Named(service @ Service::Directory(directory), name), ..) => {
-                let location = directory.metadata_location(name)?.ok_or_else(|| service.no_such_table(name))?;
+                let location = directory.metadata_location(name)?.ok_or_else(|| service.no_such_table(name, None))?;
                 if is_known(&location) {
                     return Ok(None);
                 }
@@ -101,7 +105,7 @@ impl Pointer {
         }
         let Some(file) = self.storage.open_if_there(&location)? else {
             let missing = match self.place {
-                Place::File(_) => Error::usage(format!("there is no file {location}. Check the path")),
+                Place::File(_) => Error::missing(format!("there is no file {location}. Check the path")),
                 // A writer that keeps few metadata files may have just replaced it.
                 _ => Error::unavailable(format!("the table's current metadata file {location} is not there")),
             };
@@ -157,10 +161,10 @@ impl Pointer {
         version.has_uuid_of(seen) && lower && (!in_catalog || version.updated_ms <= seen.updated_ms)
     }
 
-    pub fn can_tag(&self) -> bool {
+    pub fn can_tag(&self, loaded: &Loaded) -> bool {
         match (&self.place, &self.rest) {
-            // Nessie reports success and keeps nothing.
-            (_, Some(rest)) => rest.nessie().is_none(),
+            // Nessie reports success and keeps nothing. S3 Tables stops expiring the snapshots of a table with a tag.
+            (_, Some(rest)) => rest.nessie().is_none() && !rest.is_in_s3_tables(&loaded.metadata.location),
             (Place::Named(Service::Directory(directory), _), _) => directory.writable().is_some(),
             _ => false,
         }

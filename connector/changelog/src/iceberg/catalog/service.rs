@@ -1,5 +1,6 @@
 //! A catalog of any kind, chosen by its URI.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::directory::Directory;
@@ -45,7 +46,20 @@ impl Service {
         }
     }
 
-    pub(super) fn no_such_table(&self, name: &TableName) -> Error {
+    /// The last levels of the namespaces just below `parent`.
+    pub fn namespaces(&self, parent: Option<&str>) -> Result<Vec<String>> {
+        let all = match self {
+            Self::Directory(directory) => directory.namespaces()?,
+            Self::Rest(rest) => return rest.namespaces(parent),
+        };
+        let start = parent.map(|parent| format!("{parent}.")).unwrap_or_default();
+        let children: BTreeSet<_> =
+            all.iter().filter_map(|name| name.strip_prefix(&start)?.split('.').next()).collect();
+        Ok(children.into_iter().map(String::from).collect())
+    }
+
+    /// `said` is the catalog's own answer.
+    pub(super) fn no_such_table(&self, name: &TableName, said: Option<&str>) -> Error {
         let others = self.tables(&name.db).unwrap_or_default();
         let nearest = others
             .iter()
@@ -54,6 +68,7 @@ impl Service {
         let advice = nearest.map_or("Check the namespace, and the catalog's URI".into(), |nearest| {
             format!("The nearest is {}", name::write(&name.db, nearest))
         });
-        Error::usage(format!("the catalog has no Iceberg table {name}. {advice}"))
+        let said = said.map(|said| format!(": {said}")).unwrap_or_default();
+        Error::missing(format!("the catalog has no Iceberg table {name}{said}. {advice}"))
     }
 }

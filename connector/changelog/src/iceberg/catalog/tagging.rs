@@ -10,6 +10,7 @@ use super::directory::Swap;
 use super::folder;
 use crate::error::Flaw;
 use crate::iceberg::metadata;
+use crate::iceberg::retention::LASTING_REF_AGE_MS;
 use crate::storage::Storage;
 use crate::{Error, Result, TableName};
 
@@ -51,7 +52,7 @@ fn with_tag(text: &[u8], location: &str, tag: &str, snapshot: i64) -> Result<(Ve
     if let Some(current) = field("current-snapshot-id")?.as_i64().filter(|id| *id != -1) {
         refs.entry("main").or_insert(json!({"snapshot-id": current, "type": "branch"}));
     }
-    refs.insert(tag.into(), json!({"snapshot-id": snapshot, "type": "tag"}));
+    refs.insert(tag.into(), json!({"snapshot-id": snapshot, "type": "tag", "max-ref-age-ms": LASTING_REF_AGE_MS}));
     let mut log = field("metadata-log")?.as_array().cloned().unwrap_or_default();
     log.push(json!({"timestamp-ms": updated, "metadata-file": location}));
     let kept = properties["write.metadata.previous-versions-max"]
@@ -90,10 +91,8 @@ mod tests {
             json!({"current-snapshot-id": 7, "last-updated-ms": 2, "properties": properties, "metadata-log": log});
         let (new, dropped) = with_tag(old.to_string().as_bytes(), "/t/2-a.metadata.json", "pin", 5).unwrap();
         let new: Value = serde_json::from_slice(&new).unwrap();
-        assert_eq!(
-            new["refs"],
-            json!({"main": {"snapshot-id": 7, "type": "branch"}, "pin": {"snapshot-id": 5, "type": "tag"}})
-        );
+        let pin = json!({"snapshot-id": 5, "type": "tag", "max-ref-age-ms": LASTING_REF_AGE_MS});
+        assert_eq!(new["refs"], json!({"main": {"snapshot-id": 7, "type": "branch"}, "pin": pin}));
         assert_eq!(new["metadata-log"], json!([{"timestamp-ms": 2, "metadata-file": "/t/2-a.metadata.json"}]));
         assert_eq!(dropped, ["/t/1-a.metadata.json"]);
     }

@@ -1,52 +1,34 @@
 //! Iceberg's REST catalog: the few calls that a reader needs.
 
-mod client;
+mod config;
 pub(crate) mod nessie;
 mod restrictions;
 mod table;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use http::{Method, StatusCode};
 use serde::Deserialize;
 
-use self::client::Client;
+use self::config::Routes;
 pub(crate) use self::table::{Fetched, RestTable, TableReply};
-use crate::net::{Properties, escape, is_loopback};
-use crate::{Error, Result, Setting};
+use super::formats::Formats;
+use crate::catalog_client::{Client, Paging};
+use crate::net::Properties;
+use crate::{Result, TableName};
+
+const PAGING: Paging = Paging { token_parameter: "pageToken", token_field: "next-page-token" };
+/// Glue's answer for a table of another format, which its listings have too.
+const NOT_ICEBERG: &str = "NoSuchIcebergTableException";
 
 pub(crate) struct Rest {
+    /// With the user's own login and headers.
     client: Client,
     /// From `/v1/config`, once that has answered.
     routes: OnceLock<Arc<Routes>>,
-}
-
-struct Routes {
-    /// Up to and including the prefix.
-    root: String,
-    separator: String,
-    /// The server's defaults and overrides.
-    properties: Properties,
-    /// For the tables that name none of their own.
-    planning_mode: Option<String>,
-    /// Where Nessie's own API is, if the server is Nessie.
-    nessie: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Config {
-    #[serde(default)]
-    defaults: Properties,
-    #[serde(default)]
-    overrides: Properties,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Listing {
-    #[serde(default)]
-    identifiers: Vec<Identifier>,
-    next_page_token: Option<String>,
+    formats: Formats,
+    /// Whether it has given credentials for any table.
+    has_vended: AtomicBool,
 }
 
 #[derive(Deserialize)]
@@ -56,86 +38,53 @@ struct Identifier {
 
 impl Rest {
     pub fn new(uri: &str, properties: &Properties) -> Result<Self> {
-        Ok(Self { client: Client::new(uri, properties)?, routes: OnceLock::new() })
+        Ok(Self {
+            client: Client::new(uri, properties)?,
+            routes: OnceLock::new(),
+            formats: Formats::default(),
+            has_vended: AtomicBool::new(false),
+        })
     }
 
     pub fn is_near(&self) -> bool {
-        url::Url::parse(&self.client.base).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
+        self.client.is_near()
+    }
+
+    fn signs_for(&self, aws_service: &str) -> bool {
+        self.client.properties.get("rest.signing-name") == Some(aws_service)
     }
 
     fn routes(&self) -> Result<Arc<Routes>> {
         if let Some(routes) = self.routes.get() {
             return Ok(routes.clone());
         }
-        let Client { base, properties: given, .. } = &self.client;
-        let query = given.get("warehouse").map(|name| format!("?warehouse={}", escape(name))).unwrap_or_default();
-        let reply = self.client.call(Method::GET, &format!("{base}/v1/config{query}"), &[], b"")?;
-        if matches!(reply.status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) {
-            let said = self.client.describe(&reply);
-            return Err(Error::usage(format!("{said} to /v1/config. Check its URI, and the warehouse property"))
-                .about(Setting::Catalog));
-        }
-        let Config { defaults, overrides } = self.client.parse(&reply)?;
-        let all = defaults.with(given).with(&overrides);
-        let path_start = url::Url::parse(base).map_or(0, |url| url.origin().ascii_serialization().len());
-        let root = format!("{}/", &base[path_start..]).find("/iceberg/").map(|at| &base[..path_start + at]);
-        let nessie = root.filter(|_| all.flag("nessie.is-nessie-catalog") == Some(true));
-
-        // The server may move the catalog, but credentials stay with the host that they were given for.
-        let origin = |text: &str| url::Url::parse(text).ok().map(|url| url.origin());
-        let moved = overrides
-            .get("uri")
-            .filter(|uri| origin(uri) == origin(base))
-            .map(|uri| uri.trim_end_matches('/').to_owned());
-        let base = moved.or(nessie.map(|root| format!("{root}/iceberg"))).unwrap_or(base.clone());
-        let prefix =
-            all.get("prefix").map(|prefix| format!("/{}", escape_rest(prefix.trim_matches('/')))).unwrap_or_default();
-        let routes = Routes {
-            root: format!("{base}/v1{prefix}"),
-            separator: escape_rest(all.get("namespace-separator").unwrap_or("%1F")),
-            properties: defaults.with(&overrides),
-            planning_mode: all.get(restrictions::PLANNING_MODE).map(String::from),
-            nessie: nessie.map(|root| format!("{root}/api/v2")),
-        };
+        let routes = Routes::fetch(&self.client)?;
         Ok(self.routes.get_or_init(|| Arc::new(routes)).clone())
     }
 
     /// Empty if there is no such namespace.
     pub fn tables(&self, namespace: &str) -> Result<Vec<String>> {
-        let url = self.routes()?.tables(namespace);
-        let mut names = Vec::new();
-        let mut token = String::new();
-        loop {
-            let reply = self.client.call(Method::GET, &format!("{url}?pageToken={}", escape(&token)), &[], b"")?;
-            match reply.status {
-                StatusCode::NOT_FOUND if token.is_empty() => return Ok(Vec::new()),
-                StatusCode::NOT_FOUND => {
-                    let said = self.client.describe(&reply);
-                    return Err(Error::unavailable(format!("{said} in the middle of listing {namespace}. Try again")));
-                }
-                _ => {}
+        let routes = self.routes()?;
+        let listed: Vec<Identifier> =
+            routes.client.list(&routes.tables(namespace), &PAGING, "identifiers", namespace)?;
+        // Behind a proxy Glue is not known for what it is. Such a table is then noted when it is first loaded.
+        let is_iceberg = |name: &TableName| {
+            if !self.signs_for("glue") {
+                return Ok(true);
             }
-            let page: Listing = self.client.parse(&reply)?;
-            names.extend(page.identifiers.into_iter().map(|identifier| identifier.name));
-            match page.next_page_token.filter(|next| !next.is_empty() && *next != token) {
-                Some(next) => token = next,
-                None => return Ok(names),
-            }
-        }
+            Ok(!routes.client.get(&routes.table(&name.db, &name.table))?.is_error_type(NOT_ICEBERG))
+        };
+        self.formats.keep_iceberg(namespace, listed.into_iter().map(|each| each.name).collect(), is_iceberg)
     }
-}
 
-impl Routes {
-    fn tables(&self, namespace: &str) -> String {
-        let levels: Vec<_> = namespace.split('.').map(escape).collect();
-        format!("{}/namespaces/{}/tables", self.root, levels.join(&self.separator))
+    /// The last levels of the namespaces just below `parent`.
+    pub fn namespaces(&self, parent: Option<&str>) -> Result<Vec<String>> {
+        let routes = self.routes()?;
+        let query = parent.map(|parent| format!("?parent={}", routes.namespace(parent))).unwrap_or_default();
+        let url = format!("{}/namespaces{query}", routes.root);
+        let listed: Vec<Vec<String>> = routes.client.list(&url, &PAGING, "namespaces", "the namespaces")?;
+        // A server without nested namespaces may ignore the parent.
+        let child = |mut levels: Vec<String>| levels.pop().filter(|_| levels.join(".") == parent.unwrap_or_default());
+        Ok(listed.into_iter().filter_map(child).collect())
     }
-}
-
-/// Some servers escape their prefix and separator, and some do not.
-fn escape_rest(text: &str) -> String {
-    text.split_inclusive(['%', '/', ':'])
-        .map(|part| part.split_at(part.trim_end_matches(['%', '/', ':']).len()))
-        .map(|(plain, kept)| escape(plain) + kept)
-        .collect()
 }

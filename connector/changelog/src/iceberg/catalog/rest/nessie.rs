@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use serde::Deserialize;
 
-use super::client::Client;
+use crate::catalog_client::Client;
 use crate::net::escape;
 use crate::step::parse_instant;
 use crate::{Error, Result, TableName};
@@ -125,16 +125,15 @@ impl Log<'_> {
             escape(&filter)
         );
         url.extend(self.token.as_deref().map(|token| format!("&page-token={}", escape(token))));
-        let reply = client.call(Method::GET, &url, &[], b"")?;
-        if reply.status == StatusCode::NOT_FOUND && self.token.is_some() {
-            let said = client.describe(&reply);
-            return Err(Error::unavailable(format!("{said} in the middle of the commits of {table}. Try again")));
+        let answer = client.get(&url)?;
+        if answer.status == StatusCode::NOT_FOUND && self.token.is_some() {
+            return Err(Error::unavailable(format!("{answer} in the middle of the commits of {table}. Try again")));
         }
-        if matches!(reply.status.as_u16(), 401 | 403 | 404 | 405) {
+        if matches!(answer.status.as_u16(), 401 | 403 | 404 | 405) {
             (self.has_more, self.is_closed) = (false, true);
             return Ok(());
         }
-        let page: Page = client.parse(&reply)?;
+        let page: Page = answer.parse()?;
         self.has_more = page.has_more && page.token.is_some() && page.token != self.token;
         self.token = page.token;
         for LogEntry { commit_meta, operations } in page.log_entries {

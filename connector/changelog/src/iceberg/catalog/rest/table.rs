@@ -1,20 +1,25 @@
 //! One table of a REST catalog.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use http::{Method, StatusCode};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::nessie::Nessie;
 use super::restrictions::{self, PLANNING_MODE};
-use super::{Rest, Routes};
-use crate::TableName;
+use super::{NOT_ICEBERG, Rest, Routes};
+use crate::catalog_client::{Answer, Client};
 use crate::iceberg::metadata::Metadata;
-use crate::net::{Properties, escape};
+use crate::iceberg::retention::LASTING_REF_AGE_MS;
+use crate::net::{Properties, Token};
 use crate::storage::Grant;
-use crate::{Error, Result, Setting};
+use crate::{Error, Result, Setting, TableName};
+
+const DELEGATION: &str = "x-iceberg-access-delegation";
 
 pub(crate) struct RestTable {
     rest: Arc<Rest>,
@@ -23,10 +28,23 @@ pub(crate) struct RestTable {
     /// A Nessie branch, tag or hash, where it is not the one in the catalog's URI.
     pub reference: Option<String>,
     url: String,
+    learnt: Mutex<Learnt>,
+}
+
+/// What the table's replies have shown.
+#[derive(Default)]
+struct Learnt {
+    /// The catalog would not load it when asked for access to its files, so polls no longer ask.
+    lacks_delegation: bool,
+    /// The last reply had credentials in it.
+    is_vended: bool,
+    /// The last reply's, with any token and headers for the table's other requests.
+    config: Properties,
 }
 
 pub(crate) enum Fetched {
-    Missing,
+    /// With what the catalog said.
+    Missing(String),
     Unchanged,
     Table(TableReply),
 }
@@ -62,8 +80,8 @@ impl RestTable {
         let routes = rest.routes()?;
         let reference = branch.filter(|_| routes.nessie.is_some()).map(String::from);
         let suffix = reference.as_deref().map(super::nessie::suffix).unwrap_or_default();
-        let url = format!("{}/{}", routes.tables(&name.db), escape(&format!("{}{suffix}", name.table)));
-        Ok(Self { rest, routes, name, reference, url })
+        let url = routes.table(&name.db, &format!("{}{suffix}", name.table));
+        Ok(Self { rest, routes, name, reference, url, learnt: Mutex::default() })
     }
 
     /// The Nessie reference that it is read on.
@@ -73,47 +91,120 @@ impl RestTable {
     }
 
     pub fn nessie(&self) -> Option<Nessie<'_>> {
-        self.routes.nessie.as_deref().map(|api| Nessie { client: &self.rest.client, api, table: &self.name })
+        self.routes.nessie.as_deref().map(|api| Nessie { client: &self.routes.client, api, table: &self.name })
     }
 
-    /// With the `etag` of an earlier reply, an idle table costs the server a 304.
-    pub fn fetch(&self, etag: Option<&str>) -> Result<Fetched> {
-        let client = &self.rest.client;
-        let mut headers = vec![("x-iceberg-access-delegation", "vended-credentials")];
-        headers.extend(etag.map(|etag| ("if-none-match", etag)));
-        let reply = client.call(Method::GET, &self.url, &headers, b"")?;
-        match (reply.status, &self.reference) {
-            (StatusCode::NOT_MODIFIED, _) => return Ok(Fetched::Unchanged),
-            (StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST, Some(reference)) => {
-                let said = client.describe(&reply);
-                return Err(Error::usage(format!("{said}. Check that Nessie has {reference:?}, and the table on it")));
-            }
-            (StatusCode::NOT_FOUND, None) => return Ok(Fetched::Missing),
-            (StatusCode::BAD_REQUEST, None) => {
-                return Err(Error::usage(format!("{}. Check the name", client.describe(&reply))));
-            }
-            _ => {}
+    /// Whether it is in Amazon S3 Tables, by its own endpoint or by Glue's. `folder` is the table's.
+    pub fn is_in_s3_tables(&self, folder: &str) -> bool {
+        let warehouse = self.rest.client.properties.get("warehouse").unwrap_or_default();
+        let bucket = folder.split('/').nth(2).unwrap_or_default();
+        self.rest.signs_for("s3tables") || warehouse.contains(":s3tables") || bucket.ends_with("--table-s3")
+    }
+
+    /// Looks for other metadata than that at `location`. With an `etag`, an idle table costs the server a 304.
+    pub fn poll(&self, location: &str, etag: Option<&str>) -> Result<Fetched> {
+        // Unity Catalog has no ETag, and would have credentials made for every poll.
+        let is_costly = etag.is_none() && self.learnt.lock().is_vended;
+        if is_costly && self.is_still_at(location)? {
+            return Ok(Fetched::Unchanged);
         }
-        let result: LoadTableResult = client.parse(&reply)?;
+        self.fetch(etag)
+    }
+
+    /// Asks for no credentials, and for few snapshots.
+    fn is_still_at(&self, location: &str) -> Result<bool> {
+        let answer = self.routes.client.get(&format!("{}?snapshots=refs", self.url))?;
+        // The whole request tells what is wrong, if anything is.
+        if answer.declines() {
+            return Ok(false);
+        }
+        Ok(self.readable(&answer)?.metadata_location.as_deref() == Some(location))
+    }
+
+    /// Asks for access to the table's files too, unless the catalog cannot give it.
+    fn load(&self, etag: Option<&str>) -> Result<Answer> {
+        let client = &self.routes.client;
+        let mut headers = Vec::from_iter(etag.map(|etag| ("if-none-match", etag)));
+        // A header that the user or the server has set is sent as it is.
+        if client.has_header(DELEGATION) || self.learnt.lock().lacks_delegation {
+            return client.call(Method::GET, &self.url, &headers, b"");
+        }
+        headers.push((DELEGATION, "vended-credentials"));
+        let asked = client.call(Method::GET, &self.url, &headers, b"")?;
+        if !self.may_be_about_delegation(&asked) {
+            return Ok(asked);
+        }
+        headers.pop();
+        let plain = client.call(Method::GET, &self.url, &headers, b"")?;
+        if plain.status == StatusCode::OK || plain.status == StatusCode::NOT_MODIFIED {
+            self.learnt.lock().lacks_delegation = true;
+            tracing::info!("{}: {asked} when asked for access to its files, so laketail uses its own", self.name);
+        }
+        Ok(plain)
+    }
+
+    /// Polaris declines with 400 or 403. Gravitino's 503 differs from an outage only by its words.
+    fn may_be_about_delegation(&self, answer: &Answer) -> bool {
+        if answer.declines() {
+            return answer.status != StatusCode::NOT_FOUND;
+        }
+        answer.status.is_server_error()
+            && answer.mentions("credential")
+            && !self.rest.has_vended.load(Ordering::Relaxed)
+    }
+
+    fn readable(&self, answer: &Answer) -> Result<LoadTableResult> {
+        let result: LoadTableResult = answer.parse()?;
         let planning_mode = result.config.get(PLANNING_MODE).or(self.routes.planning_mode.as_deref());
         restrictions::check(&self.name, planning_mode, &result.read_restrictions)?;
+        Ok(result)
+    }
+
+    pub fn fetch(&self, etag: Option<&str>) -> Result<Fetched> {
+        let answer = self.load(etag)?;
+        match (answer.status, &self.reference) {
+            (StatusCode::NOT_MODIFIED, _) => return Ok(Fetched::Unchanged),
+            (StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST, Some(reference)) => {
+                let advice = format!("Check that Nessie has {reference:?}, and the table on it");
+                return Err(Error::missing(format!("{answer}. {advice}")));
+            }
+            (StatusCode::NOT_FOUND, None) => {
+                if answer.is_error_type(NOT_ICEBERG) {
+                    self.rest.formats.note_other_format(&self.name);
+                }
+                return Ok(Fetched::Missing(answer.to_string()));
+            }
+            (StatusCode::BAD_REQUEST, None) => return Err(Error::usage(format!("{answer}. Check the name"))),
+            _ => {}
+        }
+        let result = self.readable(&answer)?;
         let common = self.routes.properties.with(&result.config);
         let scoped = result.storage_credentials.into_iter().flatten();
         let mut grants: Vec<_> =
             scoped.map(|each| Grant { prefix: each.prefix, properties: common.with(&each.config) }).collect();
         grants.insert(0, Grant { prefix: String::new(), properties: common });
-        let etag = reply.headers.get("etag").and_then(|etag| etag.to_str().ok()).map(String::from);
+
+        let is_vended = grants.iter().any(Grant::has_credentials);
+        self.rest.has_vended.fetch_or(is_vended, Ordering::Relaxed);
+        let mut learnt = self.learnt.lock();
+        learnt.is_vended = is_vended;
+        learnt.config = result.config;
+
+        let etag = answer.header("etag").map(String::from);
         let location = result.metadata_location.filter(|location| !location.is_empty());
         Ok(Fetched::Table(TableReply { location, metadata: result.metadata, grants, etag }))
     }
 
     /// Fresh credentials. Every server that vends them does so with the table, and not all have a call for them alone.
     pub fn grants(&self) -> Result<Vec<Grant>> {
+        // The store has refused what there is, and the catalog may have learnt to vend.
+        self.learnt.lock().lacks_delegation = false;
         match self.fetch(None)? {
             Fetched::Table(reply) => Ok(reply.grants),
-            _ => {
-                Err(Error::unavailable(format!("the catalog no longer has {}, so it vends no credentials", self.name)))
+            Fetched::Missing(said) => {
+                Err(Error::unavailable(format!("{said} when asked for credentials for {}", self.name)))
             }
+            Fetched::Unchanged => Err(Error::unavailable("the catalog said \"not modified\" unasked")),
         }
     }
 
@@ -125,24 +216,34 @@ impl RestTable {
         let body = json!({
             "identifier": {"namespace": self.name.db.split('.').collect::<Vec<_>>(), "name": self.name.table},
             "requirements": requirements,
-            "updates": [{"action": "set-snapshot-ref", "ref-name": tag, "type": "tag", "snapshot-id": snapshot}],
+            "updates": [{
+                "action": "set-snapshot-ref",
+                "ref-name": tag,
+                "type": "tag",
+                "snapshot-id": snapshot,
+                "max-ref-age-ms": LASTING_REF_AGE_MS,
+            }],
         });
-        let client = &self.rest.client;
-        let reply = client.call(
-            Method::POST,
-            &self.url,
-            &[("content-type", "application/json")],
-            body.to_string().as_bytes(),
-        )?;
-        match reply.status.as_u16() {
+        let client = with_table_config(self.routes.client.clone(), &self.learnt.lock().config)?;
+        let answer = client.post(&self.url, &body)?;
+        match answer.status.as_u16() {
             200 => Ok(true),
             409 => Ok(false),
-            403 | 405 | 406 => Err(Error::unreadable(format!(
-                "{} to a commit. Moving a tag needs leave to commit",
-                client.describe(&reply)
-            ))
-            .about(Setting::Pin)),
-            _ => Err(Error::unavailable(format!("{} to the commit that moves the tag", client.describe(&reply)))),
+            403 | 405 | 406 => {
+                Err(Error::unreadable(format!("{answer} to a commit. Moving a tag needs leave to commit"))
+                    .about(Setting::Pin))
+            }
+            401 | 419 => Err(answer.error()),
+            _ => Err(Error::unavailable(format!("{answer} to the commit that moves the tag"))),
         }
     }
+}
+
+/// A table's config may have a token and headers for the requests that follow its load.
+fn with_table_config(client: Client, config: &Properties) -> Result<Client> {
+    let client = client.with_headers(config);
+    Ok(match config.get("token") {
+        Some(token) => client.with_token(Arc::new(Token::new(token)?)),
+        None => client,
+    })
 }
