@@ -161,7 +161,7 @@ def test_a_private_ca(rest: Warehouse, tmp_path: Path) -> None:
 def test_sigv4_agrees_with_botocore(
     proxied: Warehouse, catalog_proxy: HttpProxy, open_pipeline: OpenPipeline
 ) -> None:
-    key, secret, service, region = "signer", "signer-secret-9c22d7", "s3tables", "eu-west-3"
+    key, secret, service, region = "signer", "signer-secret-9c22d7", "execute-api", "eu-west-3"
     signer = SigV4Auth(Credentials(key, secret), service, region)
     scope = rf"{key}/\d{{8}}/{region}/{service}/aws4_request"
     form = rf"AWS4-HMAC-SHA256 Credential={scope}, ?SignedHeaders=(\S+), ?Signature=(\w+)"
@@ -181,7 +181,7 @@ def test_sigv4_agrees_with_botocore(
     settings = {"rest.sigv4-enabled": "true", "rest.signing-name": service, "rest.signing-region": region}
     settings |= {"client.access-key-id": key, "client.secret-access-key": secret}
     # The ARN puts escapes in a query, the nested namespace in a path, and the pin signs a body.
-    settings |= {"warehouse": f"arn:aws:s3tables:{region}:000000000000:bucket/a lake"}
+    settings |= {"warehouse": f"arn:aws:lakes:{region}:000000000000:bucket/a lake"}
     table = proxied.create(inside=("eu",))
     pipeline = open_pipeline(proxied.given(settings).source(table), table.name)
     worker = load(pipeline, table, "--pin")

@@ -7,6 +7,7 @@ use crate::iceberg::{IcebergTable, ManifestCache, Place, Service, folder, name};
 use crate::key_cache::KeyCache;
 use crate::pattern::{self, fits_pattern};
 use crate::storage::{Storage, StorageHook, StorageWatch};
+use crate::unity::{Unity, UnityTable};
 use crate::{Error, Properties, Result, Setting, Table, TableName};
 
 const ALLOW_LOCAL_FILES: &str = "laketail.allow-local-files";
@@ -18,11 +19,48 @@ const OWN_PROPERTIES: [&str; 2] = [ALLOW_LOCAL_FILES, PartitionZone::PROPERTY];
 #[derive(Clone)]
 pub struct Catalog {
     /// With whether it may name files on this machine.
-    service: Option<(Service, bool)>,
+    server: Option<(Server, bool)>,
     storage: Storage,
     cache: Arc<ManifestCache>,
     key_cache: KeyCache,
     partition_zone: Option<PartitionZone>,
+}
+
+/// What knows tables by their names.
+#[derive(Clone)]
+enum Server {
+    Iceberg(Service),
+    Unity(Arc<Unity>),
+}
+
+impl Server {
+    fn new(uri: &str, name: Option<&str>, properties: &Properties) -> Result<Self> {
+        if Unity::is_named_by(uri) {
+            return Ok(Self::Unity(Arc::new(Unity::new(uri, name, properties)?)));
+        }
+        Service::new(uri, name, properties).map(Self::Iceberg)
+    }
+
+    fn is_near(&self) -> bool {
+        match self {
+            Self::Iceberg(service) => service.is_near(),
+            Self::Unity(unity) => unity.is_near(),
+        }
+    }
+
+    fn tables(&self, namespace: &str) -> Result<Vec<String>> {
+        match self {
+            Self::Iceberg(service) => service.tables(namespace),
+            Self::Unity(unity) => unity.tables(namespace),
+        }
+    }
+
+    fn namespaces(&self, parent: Option<&str>) -> Result<Vec<String>> {
+        match self {
+            Self::Iceberg(service) => service.namespaces(parent),
+            Self::Unity(unity) => unity.namespaces(parent),
+        }
+    }
 }
 
 impl Catalog {
@@ -31,7 +69,7 @@ impl Catalog {
     pub fn new(cache_bytes: usize) -> Self {
         let key_bytes = cache_bytes / 3;
         Self {
-            service: None,
+            server: None,
             storage: Storage::new(Properties::default()),
             cache: Arc::new(ManifestCache::new(cache_bytes - key_bytes)),
             key_cache: KeyCache::new(key_bytes),
@@ -40,18 +78,18 @@ impl Catalog {
     }
 
     /// With the same cache, and these catalog and storage properties. Given a `uri`, it also opens tables by
-    /// their names in that catalog; `name` chooses where a database holds several. Nobody is contacted yet.
+    /// their names in that catalog; `name` chooses where a database or Unity Catalog holds several. Nobody is contacted yet.
     pub fn connect(&self, uri: Option<&str>, name: Option<&str>, properties: &Properties) -> Result<Self> {
         check_own_properties(properties)?;
         let uri = uri.or(properties.get("uri")).or(properties.get("type").filter(|kind| *kind == "glue"));
-        let service = uri.map(|uri| {
-            let service = Service::new(uri, name, properties)?;
-            let may_be_local = service.is_near() || properties.flag(ALLOW_LOCAL_FILES) == Some(true);
-            Ok((service, may_be_local))
+        let server = uri.map(|uri| {
+            let server = Server::new(uri, name, properties)?;
+            let may_be_local = server.is_near() || properties.flag(ALLOW_LOCAL_FILES) == Some(true);
+            Ok((server, may_be_local))
         });
         let storage = self.storage.with_properties(properties.clone());
         let partition_zone = PartitionZone::from_properties(properties)?;
-        Ok(Self { service: service.transpose()?, storage, partition_zone, ..self.clone() })
+        Ok(Self { server: server.transpose()?, storage, partition_zone, ..self.clone() })
     }
 
     /// For tests: the same catalog, whose tables call `hook` before each call to their storage.
@@ -72,28 +110,47 @@ impl Catalog {
 
     /// Where the catalog itself has branches, as Nessie does, opens the table as it is on one of them.
     pub fn open_on(&self, table: &str, branch: Option<&str>) -> Result<Table> {
-        let (name, place) = self.find(table)?;
-        // Where a folder holds both, as with UniForm, the Iceberg metadata is a copy that lags.
-        if let Place::Folder(path) = &place
-            && let Some(delta) = DeltaTable::open(&self.storage, path, self.partition_zone)?
-        {
-            return Ok(Table::new(name, delta));
-        }
-        let is_confined = matches!((&place, &self.service), (Place::Named(..), Some((_, false))));
+        let Some(server) = self.server_for(table) else {
+            let (name, place) = self.find_path(table)?;
+            // Where a folder holds both, as with UniForm, the Iceberg metadata is a copy that lags.
+            if let Place::Folder(path) = &place
+                && let Some(delta) = DeltaTable::open(&self.storage, path, self.partition_zone)?
+            {
+                return Ok(Table::new(name, delta));
+            }
+            return self.open_iceberg(name, place, self.storage.clone(), branch);
+        };
+        let name = parse_name(table)?;
+        let is_confined = matches!(self.server, Some((_, false)));
         let storage = if is_confined { self.storage.remote_only() } else { self.storage.clone() };
+        match server {
+            Server::Iceberg(service) => {
+                self.open_iceberg(name.clone(), Place::Named(service.clone(), name), storage, branch)
+            }
+            Server::Unity(unity) => {
+                let registry = Arc::new(UnityTable::new(unity, name.clone(), storage)?);
+                Ok(Table::new(name, DeltaTable::open_registered(registry, self.partition_zone)?))
+            }
+        }
+    }
+
+    fn open_iceberg(&self, name: TableName, place: Place, storage: Storage, branch: Option<&str>) -> Result<Table> {
         Ok(Table::new(name, IcebergTable::open(place, storage, branch, self.cache.clone(), self.key_cache.clone())?))
     }
 
     /// The name that [`open`](Self::open) would give the table, without reading it.
     pub fn name_of(&self, table: &str) -> Result<TableName> {
-        Ok(self.find(table)?.0)
+        match self.server_for(table) {
+            Some(_) => parse_name(table),
+            None => Ok(self.find_path(table)?.0),
+        }
     }
 
     /// What to pass to [`open`](Self::open) for each table of a namespace, or of a folder of tables.
     /// A dot in the name of a catalog's table is written `\.`.
     pub fn list(&self, namespace: &str) -> Result<Vec<String>> {
-        match self.service_for(namespace) {
-            Some(service) => Ok(service.tables(namespace)?.iter().map(|table| name::write(namespace, table)).collect()),
+        match self.server_for(namespace) {
+            Some(server) => Ok(server.tables(namespace)?.iter().map(|table| name::write(namespace, table)).collect()),
             None => self.tables_among(self.names_in(namespace)?.iter().map(|name| format!("{namespace}/{name}"))),
         }
     }
@@ -102,8 +159,8 @@ impl Catalog {
     /// level of a namespace, or one folder's name.
     #[doc(hidden)]
     pub fn list_matching(&self, pattern: &str) -> Result<Vec<String>> {
-        let mut tables = match self.service_for(pattern) {
-            Some(service) => names_matching(service, pattern)?,
+        let mut tables = match self.server_for(pattern) {
+            Some(server) => names_matching(server, pattern)?,
             None => self.folders_matching(pattern)?,
         };
         tables.sort_unstable();
@@ -147,16 +204,12 @@ impl Catalog {
     }
 
     /// A name in a catalog may hold a slash, but it does not begin as a path does.
-    fn service_for(&self, name: &str) -> Option<&Service> {
+    fn server_for(&self, name: &str) -> Option<&Server> {
         let is_path = name.contains("://") || ["/", "./", "../", "file:"].iter().any(|start| name.starts_with(start));
-        self.service.as_ref().map(|(service, _)| service).filter(|_| !is_path)
+        self.server.as_ref().map(|(server, _)| server).filter(|_| !is_path)
     }
 
-    fn find(&self, table: &str) -> Result<(TableName, Place)> {
-        if let Some(service) = self.service_for(table) {
-            let name = parse_name(table)?;
-            return Ok((name.clone(), Place::Named(service.clone(), name)));
-        }
+    fn find_path(&self, table: &str) -> Result<(TableName, Place)> {
         let Some(path) = self.storage.canonical(table)? else {
             return Err(Error::missing(format!(
                 "there is no folder or file {table}. Check the path, or give a catalog if this is a name in one"
@@ -176,11 +229,11 @@ fn parse_name(text: &str) -> Result<TableName> {
         .ok_or_else(|| Error::usage(format!("{text:?} is not a table's name. Write NAMESPACE.TABLE, or ./PATH")))
 }
 
-fn names_matching(service: &Service, pattern: &str) -> Result<Vec<String>> {
+fn names_matching(server: &Server, pattern: &str) -> Result<Vec<String>> {
     let wanted = parse_name(pattern)?;
     let mut names = Vec::new();
-    for namespace in pattern::expand(&wanted.db, '.', |parent| service.namespaces(parent))? {
-        let tables = service.tables(&namespace)?;
+    for namespace in pattern::expand(&wanted.db, '.', |parent| server.namespaces(parent))? {
+        let tables = server.tables(&namespace)?;
         let fitting = tables.iter().filter(|table| fits_pattern(&wanted.table, table));
         names.extend(fitting.map(|table| name::write(&namespace, table)));
     }

@@ -49,6 +49,7 @@ mod step;
 mod storage;
 mod table;
 mod text;
+mod unity;
 mod view;
 
 pub use catalog::Catalog;

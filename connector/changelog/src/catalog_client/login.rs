@@ -9,6 +9,7 @@ use url::Url;
 use crate::net::aws::Signer;
 use crate::net::{
     Http, OAuthClient, OAuthSettings, Properties, Token, TokenFile, TokenSource, basic_authorization, basic_header,
+    google,
 };
 use crate::{Error, Result, Setting};
 
@@ -53,6 +54,7 @@ impl Login {
         let (fixed, source) = match &*kind {
             "none" => (given, None),
             "basic" => (Some(basic(properties)?), None),
+            "google" => (None, Some(Arc::new(google::Identity::new(properties)?) as Arc<dyn TokenSource>)),
             _ => (bearer(properties)?.or(given), token_source(base, properties, headers, http)),
         };
         // A Java class of the user's own does no harm beside a login that works without it.
@@ -86,6 +88,12 @@ impl Login {
             Some(token) => source.refused(token),
             None => *self.fixed.lock() = None,
         }
+    }
+}
+
+impl TokenSource for google::Identity {
+    fn token(&self) -> Result<Token> {
+        Token::new(&Self::token(self)?)
     }
 }
 

@@ -79,8 +79,15 @@ impl Client {
     }
 
     /// For another host, which gets none of the user's credentials or headers.
-    pub fn anonymous(self) -> Self {
-        Self { login: Arc::default(), signer: None, headers: BTreeMap::new(), standing: Arc::default(), ..self }
+    pub fn anonymous_at(self, url: &str) -> Self {
+        Self {
+            base: Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default().into(),
+            login: Arc::default(),
+            signer: None,
+            headers: BTreeMap::new(),
+            standing: Arc::default(),
+            ..self
+        }
     }
 
     pub fn is_near(&self) -> bool {

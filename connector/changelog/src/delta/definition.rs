@@ -57,12 +57,12 @@ pub(super) struct Definition {
 }
 
 impl Definition {
-    /// `entry` is the log entry of `version`, for errors to name.
-    pub fn new(declared: Declared, version: i64, entry: &str) -> Result<Self> {
+    /// `entry` is the log entry of `version`, for errors to name. `is_ratified` if the catalog's commits are known.
+    pub fn new(declared: Declared, version: i64, entry: &str, is_ratified: bool) -> Result<Self> {
         let Declared { protocol: Some(protocol), metadata: Some(metadata) } = declared.clone() else {
             return Err(Error::corrupt(entry, "the log up to it has no protocol or no metaData action"));
         };
-        let may_map_columns = readable_features(&protocol, entry)?.contains(&TableFeature::ColumnMapping)
+        let may_map_columns = readable_features(&protocol, entry, is_ratified)?.contains(&TableFeature::ColumnMapping)
             || protocol.min_reader_version == 2;
         let schema = schema(&metadata, may_map_columns, version).map_err(|Flaw(cause)| {
             Error::unreadable(format!("cannot read the table's schema as of {entry}: {cause}")).in_file(entry)
@@ -94,7 +94,7 @@ fn schema(metadata: &Metadata, may_map_columns: bool, version: i64) -> Result<Sc
     Schema::parse(text, Mapping::None, version)
 }
 
-fn readable_features(protocol: &Protocol, entry: &str) -> Result<Vec<TableFeature>> {
+fn readable_features(protocol: &Protocol, entry: &str, is_ratified: bool) -> Result<Vec<TableFeature>> {
     use TableFeature::*;
     let refused = |needs: String| Error::unreadable(format!("as of {entry} the table needs {needs}. Upgrade laketail"));
     if protocol.min_reader_version > NEWEST_READER_VERSION {
@@ -117,9 +117,12 @@ fn readable_features(protocol: &Protocol, entry: &str) -> Result<Vec<TableFeatur
     let feature = |name: &String| {
         let is_named = |feature: &TableFeature| feature.to_string().eq_ignore_ascii_case(name);
         if [CatalogManaged, CatalogOwnedPreview].iter().any(is_named) {
+            if is_ratified {
+                return Ok(CatalogManaged);
+            }
             return Err(Error::unreadable(format!(
                 "as of {entry} the table is catalog-managed (the feature {name:?}), so its folder may lack commits \
-                 that only its catalog knows. laketail cannot follow such a table"
+                 that only its catalog knows. Name it in a Unity Catalog that lists its commits"
             )));
         }
         let known = readable.iter().find(|feature| is_named(feature)).cloned();

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use delta_kernel::path::{LogPathFileType, ParsedLogPath};
 use url::Url;
 
+use super::registration::Ratified;
+
 /// The file names of one checkpoint.
 pub(super) type Parts = Vec<String>;
 
@@ -48,6 +50,15 @@ impl Listing {
         commits.sort_unstable();
         let head = *commits.last().max(checkpoints.keys().next_back())?;
         Some(Self { commits, checkpoints, head })
+    }
+
+    /// With the commits that only the catalog knows, and without any that it has not taken.
+    pub fn with_ratified(mut self, ratified: &Ratified) -> Self {
+        self.commits.retain(|version| *version <= ratified.latest && !ratified.staged.contains_key(version));
+        self.commits.extend(ratified.staged.keys());
+        self.commits.sort_unstable();
+        self.checkpoints.retain(|version, _| *version <= ratified.latest);
+        Self { head: ratified.latest, ..self }
     }
 
     /// Whether every commit after `from`, up to `to`, is there.

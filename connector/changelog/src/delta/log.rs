@@ -12,6 +12,7 @@ use super::action::{self, Action};
 use super::checkpoint::{self, Hint, Wanted};
 use super::definition::{Declared, Definition};
 use super::listing::Listing;
+use super::registration::Ratified;
 use super::summary::Summary;
 use crate::storage::{File, Stamp, Storage, is_remote};
 use crate::{Error, ErrorKind, Result, parallel};
@@ -29,6 +30,8 @@ pub(super) struct Log {
     /// The table's.
     pub folder: String,
     pub head: i64,
+    /// For a catalog-managed table, as of the head or later.
+    pub ratified: Option<Ratified>,
     /// A file of the head. If it is gone or another, the log was cleaned up or the table created again.
     witness: (String, Option<Stamp>),
     listing: Mutex<Arc<Listing>>,
@@ -52,17 +55,23 @@ pub(super) fn is_damage(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Unreadable | ErrorKind::HistoryLost)
 }
 
-fn list(storage: &Storage, folder: &str) -> Result<Option<Listing>> {
-    Ok(storage.list(&format!("{folder}/_delta_log"))?.and_then(Listing::of))
+/// `ratified` must be older than this call, so that each commit which it no longer names is in the folder.
+fn list(storage: &Storage, folder: &str, ratified: Option<&Ratified>) -> Result<Option<Listing>> {
+    let listing = storage.list(&format!("{folder}/_delta_log"))?.and_then(Listing::of);
+    Ok(match ratified {
+        Some(ratified) => listing.map(|listing| listing.with_ratified(ratified)),
+        None => listing,
+    })
 }
 
 impl Log {
-    pub fn open(storage: &Storage, folder: &str) -> Result<Option<Self>> {
-        let Some(listing) = list(storage, folder)? else { return Ok(None) };
+    pub fn open(storage: &Storage, folder: &str, ratified: Option<Ratified>) -> Result<Option<Self>> {
+        let Some(listing) = list(storage, folder, ratified.as_ref())? else { return Ok(None) };
         let mut log = Self {
             storage: if is_remote(folder) { storage.remote_only() } else { storage.clone() },
             folder: folder.into(),
             head: listing.head,
+            ratified,
             witness: Default::default(),
             listing: Mutex::new(Arc::new(listing)),
             entries: Mutex::new(LruCache::new(REMEMBERED)),
@@ -75,21 +84,28 @@ impl Log {
         Ok(Some(log))
     }
 
-    /// Asks for the next entries by name, so that an idle poll lists nothing.
     pub fn news(&self) -> Result<News> {
-        let mut head = self.head;
-        while self.entry_if_there(head + 1)?.is_some() {
-            head += 1;
-            if head - self.head == MOST_PROBES {
-                head = head.max(self.list_again()?.head);
-                break;
-            }
-        }
+        let head = match &self.ratified {
+            Some(ratified) => ratified.latest,
+            None => self.newest_entry()?,
+        };
         // Last, so that no entry of another table in the same folder is taken for the next.
         if self.is_disturbed()? {
             return Ok(News::Disturbed);
         }
         Ok(if head == self.head { News::None } else { News::Commits(head) })
+    }
+
+    /// Asks for the next entries by name, so that an idle poll lists nothing.
+    fn newest_entry(&self) -> Result<i64> {
+        let mut head = self.head;
+        while self.entry_if_there(head + 1)?.is_some() {
+            head += 1;
+            if head - self.head == MOST_PROBES {
+                return Ok(head.max(self.list_again()?.head));
+            }
+        }
+        Ok(head)
     }
 
     pub fn is_disturbed(&self) -> Result<bool> {
@@ -114,7 +130,8 @@ impl Log {
     }
 
     fn list_again(&self) -> Result<Arc<Listing>> {
-        let listing = list(&self.storage, &self.folder)?.filter(|listing| listing.head >= self.head);
+        let listing = list(&self.storage, &self.folder, self.ratified.as_ref())?;
+        let listing = listing.filter(|listing| listing.head >= self.head);
         let behind = || Error::unavailable(format!("the listing of {} lacks its newest commit", self.log_folder()));
         let listing = Arc::new(listing.ok_or_else(behind)?);
         *self.listing.lock() = listing.clone();
@@ -125,15 +142,32 @@ impl Log {
         format!("{}/_delta_log", self.folder)
     }
 
+    fn staged_name(&self, version: i64) -> Option<&String> {
+        self.ratified.as_ref()?.staged.get(&version)
+    }
+
     pub fn location(&self, version: i64) -> String {
-        format!("{}/{version:020}.json", self.log_folder())
+        match self.staged_name(version) {
+            Some(name) => format!("{}/_staged_commits/{name}", self.log_folder()),
+            None => format!("{}/{version:020}.json", self.log_folder()),
+        }
     }
 
     pub fn entry_if_there(&self, version: i64) -> Result<Option<File>> {
         if let Some(file) = self.entries.lock().get(&version) {
             return Ok(Some(file.clone()));
         }
-        let file = self.storage.open_if_there(&self.location(version))?;
+        if self.ratified.as_ref().is_some_and(|ratified| version > ratified.latest) {
+            return Ok(None);
+        }
+        let location = self.location(version);
+        let file = self.storage.open_if_there(&location)?;
+        if file.is_none() && self.staged_name(version).is_some() {
+            // It may have been published and cleaned up since the catalog was asked.
+            let message =
+                format!("the catalog names the commit {location}, which is not there. If this lasts, restore it");
+            return Err(Error::unavailable(message).in_file(&location));
+        }
         if let Some(file) = file.as_ref().filter(|file| is_remote(&self.folder) && file.len() <= KEPT_ENTRY_BYTES) {
             self.entries.lock().put(version, file.clone());
         }
@@ -309,7 +343,7 @@ impl Log {
         }
         let definition = match known.filter(|_| !has_changed) {
             Some(same) => same,
-            None => Arc::new(Definition::new(declared, version, &self.location(version))?),
+            None => Arc::new(Definition::new(declared, version, &self.location(version), self.ratified.is_some())?),
         };
         self.definitions.lock().put(version, definition.clone());
         Ok(definition)

@@ -14,6 +14,7 @@ mod log;
 mod matching;
 mod planner;
 mod properties;
+mod registration;
 mod schema;
 mod summary;
 mod table;
@@ -21,5 +22,6 @@ mod values;
 mod vector;
 mod zone;
 
+pub(crate) use registration::{Ratified, Registration, Registry};
 pub(crate) use table::DeltaTable;
 pub(crate) use zone::PartitionZone;

@@ -9,6 +9,7 @@ use super::definition::Definition;
 use super::history::{state, step};
 use super::log::{Log, News};
 use super::planner::{LastLive, Planner};
+use super::registration::{Ratified, Registration, Registry};
 use super::schema::Schema;
 use super::zone::PartitionZone;
 use crate::format::{Freshness, History, Planning, Retention, SchemaTrail, Schemas};
@@ -20,12 +21,20 @@ use crate::{Commit, Error, ErrorKind, Filter, FullChoice, Plan, Reason, Ref, Res
 pub(crate) struct DeltaTable {
     log: Log,
     head: Head,
+    /// For a table that was opened by its name in a catalog.
+    registered: Option<Registered>,
     /// The version that the log now ends at, while that is before the head.
     shortened_to: Option<Version>,
     zone: Option<PartitionZone>,
     last_live: LastLive,
     /// Those met so far, oldest first, and whether the whole log has been searched.
     schemas: Mutex<(Vec<Schema>, bool)>,
+}
+
+struct Registered {
+    registry: Arc<dyn Registry>,
+    /// What the log is read by.
+    registration: Registration,
 }
 
 struct Head {
@@ -60,16 +69,56 @@ impl Head {
 impl DeltaTable {
     /// `None` if the folder has no Delta log.
     pub fn open(storage: &Storage, folder: &str, zone: Option<PartitionZone>) -> Result<Option<Self>> {
-        let Some(log) = Log::open(storage, folder)? else { return Ok(None) };
+        Self::open_log(storage, folder, None, zone)
+    }
+
+    pub fn open_registered(registry: Arc<dyn Registry>, zone: Option<PartitionZone>) -> Result<Self> {
+        let registration = registry.look_up()?;
+        let storage = registry.storage(&registration)?;
+        let missing =
+            || Error::missing(format!("the catalog names the folder {}, which has no Delta log", registration.folder));
+        let folder = storage.canonical(&registration.folder)?.ok_or_else(missing)?;
+        let table = Self::open_log(&storage, &folder, registration.ratified.clone(), zone)?.ok_or_else(missing)?;
+        Ok(Self { registered: Some(Registered { registry, registration }), ..table })
+    }
+
+    fn open_again(&self) -> Result<Self> {
+        if let Some(Registered { registry, .. }) = &self.registered {
+            return Self::open_registered(registry.clone(), self.zone);
+        }
+        let gone = || Error::unavailable(format!("{} no longer has a Delta log", self.log.folder));
+        Self::open(&self.log.storage, &self.log.folder, self.zone)?.ok_or_else(gone)
+    }
+
+    fn open_log(
+        storage: &Storage,
+        folder: &str,
+        ratified: Option<Ratified>,
+        zone: Option<PartitionZone>,
+    ) -> Result<Option<Self>> {
+        let Some(log) = Log::open(storage, folder, ratified)? else { return Ok(None) };
         let head = Head::read(&log, log.head)?;
         Ok(Some(Self {
             log,
             head,
+            registered: None,
             shortened_to: None,
             zone,
             last_live: LastLive::default(),
             schemas: Mutex::default(),
         }))
+    }
+
+    fn news(&mut self) -> Result<News> {
+        if let Some(Registered { registry, registration }) = &mut self.registered {
+            let latest = registry.look_up()?;
+            if !latest.has_log_of(registration) {
+                return Ok(News::Disturbed);
+            }
+            self.log.ratified = latest.ratified.clone();
+            *registration = latest;
+        }
+        self.log.news()
     }
 
     /// That of the first of `states` that is not empty.
@@ -134,7 +183,7 @@ impl Freshness for DeltaTable {
     }
 
     fn refresh(&mut self) -> Result<bool> {
-        match self.log.news()? {
+        match self.news()? {
             News::None => return Ok(self.shortened_to.take().is_some()),
             News::Commits(version) => {
                 let head = Head::read(&self.log, version)?;
@@ -143,8 +192,7 @@ impl Freshness for DeltaTable {
                 self.shortened_to = None;
             }
             News::Disturbed => {
-                let gone = || Error::unavailable(format!("{} no longer has a Delta log", self.log.folder));
-                let fresh = Self::open(&self.log.storage, &self.log.folder, self.zone)?.ok_or_else(gone)?;
+                let fresh = self.open_again()?;
                 if fresh.is_stale(&self.version())? {
                     let earlier = self.shortened_to.replace(fresh.version());
                     return Ok(earlier != self.shortened_to);

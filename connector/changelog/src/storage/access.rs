@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::address::{Address, Bucket, with_usual_scheme};
 use super::clients::Clients;
 use super::double_slash::without_placeholders;
+use super::remote_signing::RequestSigner;
 use super::transport::{Failure, code_in, observe};
 use crate::net::{Properties, runtime};
 use crate::{Error, Result};
@@ -21,13 +22,28 @@ const SECRET_WORDS: [&str; 5] = ["access-key", "token", "account-key", "account.
 const IDENTITY_WORDS: [&str; 6] = ["profile", "role-arn", "role-session", "assume-role", "sts.endpoint", "gcp.auth."];
 
 /// Storage properties from a catalog, for the locations that begin with `prefix`.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub(crate) struct Grant {
     pub prefix: String,
     pub properties: Properties,
+    /// Signs requests to S3 in place of any keys.
+    pub signer: Option<Arc<dyn RequestSigner>>,
+}
+
+/// A signer is kept until it fails, whatever later replies say of it.
+impl PartialEq for Grant {
+    fn eq(&self, other: &Self) -> bool {
+        self.prefix == other.prefix
+            && self.properties == other.properties
+            && self.signer.is_some() == other.signer.is_some()
+    }
 }
 
 impl Grant {
+    pub fn new(prefix: String, properties: Properties) -> Self {
+        Self { prefix, properties, signer: None }
+    }
+
     pub fn has_credentials(&self) -> bool {
         !clouds_with_secrets(&self.properties).is_empty()
     }
@@ -104,7 +120,8 @@ impl Access {
         }
         let properties =
             combine(&self.clients.properties, &grant.map(|(_, grant)| grant.properties.clone()).unwrap_or_default());
-        let client = Client { store: self.clients.get(&key.0, &properties)?, properties: Arc::new(properties) };
+        let store = self.clients.get(&key.0, &properties, grant.and_then(|(_, grant)| grant.signer.clone()))?;
+        let client = Client { store, properties: Arc::new(properties) };
         current.clients.insert(key, client.clone());
         Ok((client, path))
     }
@@ -130,8 +147,14 @@ impl Access {
 
     /// Vended credentials need not say when they expire.
     pub fn may_pass_with_new_credentials(&self, failure: &Failure) -> bool {
-        self.vendor.is_some() && is_denied(failure)
+        self.vendor.is_some() && (is_denied(failure) || own_error(failure).is_some())
     }
+}
+
+/// A failure to get credentials or a signature has words of its own.
+fn own_error(failure: &Failure) -> Option<&Error> {
+    let outermost: &(dyn std::error::Error + 'static) = &failure.error;
+    std::iter::successors(Some(outermost), |error| error.source()).find_map(|error| error.downcast_ref())
 }
 
 /// S3 answers 400 to an expired token, and to the wrong region.
@@ -152,10 +175,7 @@ impl Client {
             Ok(found) => return Ok(Some(found)),
             Err(failure) => failure,
         };
-        // A failure to get credentials has words of its own.
-        if let StoreError::Generic { source, .. } = &failure.error
-            && let Some(error) = source.downcast_ref::<Error>()
-        {
+        if let Some(error) = own_error(&failure) {
             return Err(error.clone());
         }
         // That says nothing of the file: the endpoint may be the wrong one.

@@ -8,6 +8,7 @@ use object_store::ObjectStore;
 use parking_lot::Mutex;
 
 use super::address::Bucket;
+use super::remote_signing::RequestSigner;
 use super::{azure, gcs, s3};
 use crate::Result;
 use crate::net::{Http, Properties};
@@ -30,9 +31,16 @@ impl Clients {
         Self { properties, made: Mutex::default() }
     }
 
-    pub fn get(&self, bucket: &Bucket, properties: &Properties) -> Result<Arc<dyn ObjectStore>> {
+    pub fn get(
+        &self,
+        bucket: &Bucket,
+        properties: &Properties,
+        signer: Option<Arc<dyn RequestSigner>>,
+    ) -> Result<Arc<dyn ObjectStore>> {
+        // A signer is one table's own.
+        let is_shared = signer.is_none();
         let (mut made, key) = (self.made.lock(), (bucket.clone(), properties.clone()));
-        if let Some(store) = made.stores.get(&key).and_then(Weak::upgrade) {
+        if let Some(store) = made.stores.get(&key).and_then(Weak::upgrade).filter(|_| is_shared) {
             return Ok(store);
         }
         let http = match made.http.clone() {
@@ -44,13 +52,15 @@ impl Clients {
         };
         made.http = Some(http.clone());
         let store = match bucket {
-            Bucket::S3(name) => s3::client(name, properties, http)?,
-            Bucket::LikeS3 { scheme, name } => s3::client_of_another_store(scheme, name, properties, http)?,
+            Bucket::S3(name) => s3::client(name, properties, http, signer)?,
+            Bucket::LikeS3 { scheme, name } => s3::client_of_another_store(scheme, name, properties, http, signer)?,
             Bucket::Gcs(name) => gcs::client(name, properties, http)?,
             Bucket::Azure { container, host } => azure::client(container, host.as_deref(), properties, http)?,
         };
-        made.stores.retain(|_, store| store.strong_count() > 0);
-        made.stores.insert(key, Arc::downgrade(&store));
+        if is_shared {
+            made.stores.retain(|_, store| store.strong_count() > 0);
+            made.stores.insert(key, Arc::downgrade(&store));
+        }
         Ok(store)
     }
 }

@@ -16,6 +16,7 @@ mod memory;
 mod read_ahead;
 mod relocation;
 mod remote;
+mod remote_signing;
 mod s3;
 mod setup;
 mod signer;
@@ -34,6 +35,7 @@ pub(crate) use local::without_scheme;
 use lru::LruCache;
 use parking_lot::Mutex;
 pub(crate) use relocation::{Relocation, without_hdfs_host};
+pub(crate) use remote_signing::{RequestSigner, Signature, Target};
 pub(crate) use store::Stamp;
 pub use watch::StorageWatch;
 

@@ -6,6 +6,7 @@ use object_store::ObjectStore;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredentialProvider};
 
 use super::bucket_region::BucketRegion;
+use super::remote_signing::{RemoteSigning, RequestSigner};
 use super::setup;
 use super::signer::Signer;
 use super::transport::Transport;
@@ -18,6 +19,7 @@ pub(super) fn client_of_another_store(
     bucket: &str,
     properties: &Properties,
     http: Http,
+    remote: Option<Arc<dyn RequestSigner>>,
 ) -> Result<Arc<dyn ObjectStore>> {
     if properties.get("s3.endpoint").is_none() && endpoint_of_environment(&AmazonS3Builder::from_env()).is_none() {
         return Err(Error::usage(format!(
@@ -26,10 +28,15 @@ pub(super) fn client_of_another_store(
         ))
         .about(Setting::Property));
     }
-    client(bucket, properties, http)
+    client(bucket, properties, http, remote)
 }
 
-pub(super) fn client(bucket: &str, properties: &Properties, http: Http) -> Result<Arc<dyn ObjectStore>> {
+pub(super) fn client(
+    bucket: &str,
+    properties: &Properties,
+    http: Http,
+    remote: Option<Arc<dyn RequestSigner>>,
+) -> Result<Arc<dyn ObjectStore>> {
     let settings = aws::Settings::read(properties, "s3")?;
     let region = settings.region.as_deref().unwrap_or(aws::DEFAULT_REGION);
     let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_region(region).with_retry(retries());
@@ -37,7 +44,9 @@ pub(super) fn client(bucket: &str, properties: &Properties, http: Http) -> Resul
     let builder = encrypting(addressing(builder, bucket, region, properties)?, properties)?;
 
     let is_anonymous = properties.flag("s3.anonymous") == Some(true) || is_on(&builder, Key::SkipSignature);
-    let (builder, signer) = if is_anonymous {
+    let (builder, signer) = if let Some(remote) = remote {
+        (builder.with_skip_signature(true), Signer::Remote(Arc::new(RemoteSigning::new(remote, region))))
+    } else if is_anonymous {
         (builder.with_skip_signature(true), Signer::Unneeded)
     } else {
         let credentials: AwsCredentialProvider = Arc::new(aws::Identity::of(&settings, &http)?);

@@ -1,9 +1,13 @@
-//! Signs a request again after the transport has changed what its signature covers.
+//! Signs a request where `object_store` cannot: once the transport has changed it, or through a catalog.
+
+use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
 use object_store::azure::{AzureAuthorizer, AzureCredential, AzureCredentialProvider};
 use object_store::client::HttpRequest;
+
+use super::remote_signing::RemoteSigning;
 
 #[derive(Clone, Debug)]
 pub(super) enum Signer {
@@ -15,16 +19,26 @@ pub(super) enum Signer {
         credentials: AzureCredentialProvider,
         account: String,
     },
+    /// Its requests come to the transport unsigned.
+    Remote(Arc<RemoteSigning>),
     /// For a bearer token, or no credentials at all.
     Unneeded,
 }
 
 impl Signer {
-    pub async fn sign_again(&self, request: &mut HttpRequest, other_region: Option<&str>) -> object_store::Result<()> {
-        if !request.headers().contains_key(AUTHORIZATION) {
-            return Ok(());
-        }
+    /// `is_changed` if any signature that the request has no longer fits it.
+    pub async fn sign(
+        &self,
+        request: &mut HttpRequest,
+        is_changed: bool,
+        other_region: Option<&str>,
+    ) -> object_store::Result<()> {
         match self {
+            Self::Remote(signing) => {
+                let failed = |error: crate::Error| object_store::Error::Generic { store: "S3", source: error.into() };
+                signing.sign(request, other_region).await.map_err(failed)?;
+            }
+            _ if !is_changed || !request.headers().contains_key(AUTHORIZATION) => {}
             Self::S3 { credentials, region } => {
                 let credential = credentials.get_credential().await?;
                 let digest = payload_digest(request);

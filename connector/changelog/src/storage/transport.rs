@@ -87,9 +87,8 @@ impl Transport {
         if let (Some(region), Some(other)) = (&self.region, other_region) {
             *request.uri_mut() = region.address_in(other, request.uri()).map_err(unsendable)?;
         }
-        if is_restored || other_region.is_some() {
-            self.signer.sign_again(&mut request, other_region).await.map_err(unsendable)?;
-        }
+        let is_changed = is_restored || other_region.is_some();
+        self.signer.sign(&mut request, is_changed, other_region).await.map_err(unsendable)?;
         self.http.call(request).await
     }
 }

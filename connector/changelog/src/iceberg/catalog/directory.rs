@@ -8,9 +8,7 @@ pub(crate) trait Directory: Send + Sync {
     fn metadata_location(&self, table: &TableName) -> Result<Option<String>>;
     fn tables(&self, namespace: &str) -> Result<Vec<String>>;
     /// All of them, with dots between their levels.
-    fn namespaces(&self) -> Result<Vec<String>> {
-        Err(crate::Error::usage("this catalog cannot list its namespaces. Name the namespace"))
-    }
+    fn namespaces(&self) -> Result<Vec<String>>;
     /// Whether it is on this machine.
     fn is_near(&self) -> bool;
     /// `None` for one that is only ever read.

@@ -26,7 +26,7 @@ impl Service {
             "thrift" => Self::Directory(Arc::new(hive::Hive::new(uri, properties)?)),
             _ => {
                 return Err(Error::usage(
-                    "the catalog's URI is of no known kind. Write sqlite:///PATH, postgresql://…, mysql://…, https://…, thrift://HOST:PORT or glue",
+                    "the catalog's URI is of no known kind. Write sqlite:///PATH, postgresql://…, mysql://…, https://…, unity+https://…, thrift://HOST:PORT or glue",
                 ).about(Setting::Catalog));
             }
         })

@@ -3,6 +3,7 @@
 mod config;
 pub(crate) mod nessie;
 mod restrictions;
+mod signing;
 mod table;
 
 use std::sync::atomic::AtomicBool;

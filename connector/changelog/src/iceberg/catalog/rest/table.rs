@@ -11,12 +11,13 @@ use serde_json::{Value, json};
 
 use super::nessie::Nessie;
 use super::restrictions::{self, PLANNING_MODE};
+use super::signing::{self, Endpoint, RestSigner, SigningConfig};
 use super::{NOT_ICEBERG, Rest, Routes};
 use crate::catalog_client::{Answer, Client};
 use crate::iceberg::metadata::Metadata;
 use crate::iceberg::retention::LASTING_REF_AGE_MS;
 use crate::net::{Properties, Token};
-use crate::storage::Grant;
+use crate::storage::{Grant, RequestSigner};
 use crate::{Error, Result, Setting, TableName};
 
 const DELEGATION: &str = "x-iceberg-access-delegation";
@@ -65,6 +66,7 @@ struct LoadTableResult {
     #[serde(default)]
     config: Properties,
     storage_credentials: Option<Vec<StorageCredential>>,
+    remote_signing_config: Option<SigningConfig>,
     #[serde(default)]
     read_restrictions: Value,
 }
@@ -129,6 +131,10 @@ impl RestTable {
         if client.has_header(DELEGATION) || self.learnt.lock().lacks_delegation {
             return client.call(Method::GET, &self.url, &headers, b"");
         }
+        if signing::switch(&client.properties) == Some(true) {
+            headers.push((DELEGATION, "remote-signing"));
+            return client.call(Method::GET, &self.url, &headers, b"");
+        }
         headers.push((DELEGATION, "vended-credentials"));
         let asked = client.call(Method::GET, &self.url, &headers, b"")?;
         if !self.may_be_about_delegation(&asked) {
@@ -180,9 +186,12 @@ impl RestTable {
         let result = self.readable(&answer)?;
         let common = self.routes.properties.with(&result.config);
         let scoped = result.storage_credentials.into_iter().flatten();
-        let mut grants: Vec<_> =
-            scoped.map(|each| Grant { prefix: each.prefix, properties: common.with(&each.config) }).collect();
-        grants.insert(0, Grant { prefix: String::new(), properties: common });
+        let mut grants = vec![Grant::new(String::new(), common.clone())];
+        grants.extend(scoped.map(|each| Grant::new(each.prefix, common.with(&each.config))));
+        let signer = self.signer(&common, &result.config, result.remote_signing_config)?;
+        for grant in grants.iter_mut().filter(|grant| !grant.has_credentials()) {
+            grant.signer = signer.clone();
+        }
 
         let is_vended = grants.iter().any(Grant::has_credentials);
         self.rest.has_vended.fetch_or(is_vended, Ordering::Relaxed);
@@ -193,6 +202,19 @@ impl RestTable {
         let etag = answer.header("etag").map(String::from);
         let location = result.metadata_location.filter(|location| !location.is_empty());
         Ok(Fetched::Table(TableReply { location, metadata: result.metadata, grants, etag }))
+    }
+
+    /// `common` is the table's `own` config on top of the catalog's.
+    fn signer(
+        &self,
+        common: &Properties,
+        own: &Properties,
+        config: Option<SigningConfig>,
+    ) -> Result<Option<Arc<dyn RequestSigner>>> {
+        let client = self.routes.client.clone();
+        let Some(endpoint) = Endpoint::choose(&client, &self.url, common, config) else { return Ok(None) };
+        let client = if endpoint.is_trusted { client } else { client.anonymous_at(&endpoint.url) };
+        Ok(Some(Arc::new(RestSigner { client: with_table_config(client, own)?, endpoint })))
     }
 
     /// Fresh credentials. Every server that vends them does so with the table, and not all have a call for them alone.
