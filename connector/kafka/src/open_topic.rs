@@ -11,7 +11,10 @@ use laketail_pipeline::destination::{Announcement, Heartbeat, OpenTarget, Reconc
 use laketail_pipeline::stream::{BatchInfo, Emit, Encoder};
 use laketail_pipeline::{Error, Result, policy};
 
-use crate::events::{Address, Encoded, Envelope, Framer, HeartbeatRecords, Markers, MessageEncoder, SchemaRecords};
+use crate::advice::Advise;
+use crate::events::{
+    Address, CloudEvents, Encoded, Envelope, Framer, HeartbeatRecords, Markers, MessageEncoder, SchemaRecords,
+};
 use crate::identity;
 use crate::reconcile::repair;
 use crate::registry::Registry;
@@ -19,6 +22,8 @@ use crate::size_limits::SizeLimits;
 
 /// Events under ids that are known need no registry, so it is asked seldom.
 const REGISTRY_INTERVAL: Duration = Duration::from_secs(10);
+/// How long a heartbeat waits for other slots' transactions. A live worker ends one sooner.
+const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct OpenTopic {
     pub pipeline: String,
@@ -27,6 +32,9 @@ pub struct OpenTopic {
     pub limits: Arc<SizeLimits>,
     pub framer: Framer,
     pub key_schema_id: Option<u32>,
+    /// Other slots write to the topic too.
+    pub has_other_writers: bool,
+    pub has_headers: bool,
     pub markers: Option<Arc<Markers>>,
     pub schema_records: Option<SchemaRecords>,
     pub heartbeats: Option<HeartbeatRecords>,
@@ -67,8 +75,11 @@ impl OpenTarget<Encoded> for OpenTopic {
         let envelope = envelope.in_transaction(transaction.as_deref());
         let limit = self.to.limit.for_step(self.limits.refused_in(&self.to.table, number));
         let to = Address { limit, ..self.to.clone() };
+        let cloud_events = self.has_headers.then(|| {
+            CloudEvents::new(&self.pipeline, &self.to.table, envelope.format, number, step.to.time_ms, view.fields())
+        });
         Ok(Arc::new(TopicEncoder {
-            messages: MessageEncoder { envelope, step: number, to, key, value },
+            messages: MessageEncoder { envelope, step: number, to, key, value, cloud_events },
             markers: self.markers.clone(),
             time_ms: step.to.time_ms,
             store: self.store.clone(),
@@ -82,7 +93,11 @@ impl OpenTarget<Encoded> for OpenTopic {
 
     fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<Encoded> {
         let Some(records) = &self.heartbeats else { return Err(Error::bug()) };
-        Ok(records.record(heartbeat))
+        let Address { topic, partitions, .. } = &self.to;
+        // Another slot's open transaction hides the committed events that lie after its first.
+        let is_hidden = self.has_other_writers
+            && !self.store.cluster().becomes_readable(topic, *partitions, HEARTBEAT_PATIENCE).advised()?;
+        Ok(if is_hidden { Encoded::default() } else { records.record(heartbeat) })
     }
 }
 
@@ -107,7 +122,8 @@ impl Encoder for TopicEncoder {
     }
 
     fn framing_bytes(&self) -> usize {
-        self.messages.key.head.len() + self.messages.value.head.len()
+        let MessageEncoder { key, value, cloud_events, .. } = &self.messages;
+        key.head.len() + value.head.len() + cloud_events.as_ref().map_or(0, CloudEvents::weight)
     }
 }
 

@@ -52,7 +52,7 @@ impl SizeLimits {
     }
 }
 
-/// The most that a key and its value may have together.
+/// The most that a key, its value and its headers may have together.
 #[derive(Clone)]
 pub struct EventLimit {
     store: Arc<Store>,

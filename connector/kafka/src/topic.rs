@@ -268,6 +268,8 @@ impl Target for Topic {
             limits: self.limits.clone(),
             framer: self.framer()?,
             key_schema_id: settings.key_schema_id,
+            has_other_writers: self.options.share_topic,
+            has_headers: self.options.headers,
             markers: self.markers()?.map(Arc::new),
             schema_records: self.schema_records()?,
             heartbeats: self.heartbeats()?,

@@ -85,6 +85,7 @@ pub fn compare(config: &TableConfig, topic: &Topic, checkpoint: &Checkpoint, res
     let view = plan.view().clone();
     let address = topic.address(recorded);
     let encoder = MessageEncoder {
+        cloud_events: None,
         envelope: Envelope::new(format, "", table.name(), 0, &step, &view),
         step: 0,
         key: topic.framer()?.keys(&address.topic, &view, &address.key_names, recorded.key_schema_id)?,

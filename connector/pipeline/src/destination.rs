@@ -252,8 +252,9 @@ pub trait OpenTarget<B>: Send {
     /// What is committed before the first events that have these columns. It may be nothing.
     fn announce(&mut self, announcement: Announcement) -> Result<B>;
 
-    /// It is committed alone, after the events that it vouches for. It is called only if the target has a
-    /// [`heartbeat_interval`](Target::heartbeat_interval).
+    /// It is committed alone, after the events that it vouches for. It is nothing if readers cannot see those yet.
+    ///
+    /// It is called only if the target has a [`heartbeat_interval`](Target::heartbeat_interval).
     fn heartbeat(&self, _heartbeat: &Heartbeat) -> Result<B> {
         Err(Error::bug())
     }

@@ -1,8 +1,10 @@
 //! Which columns an update has changed.
 
+use arrow_array::RecordBatch;
+
+use crate::View;
 use crate::columns::{Block, Column, has_unsorted_map};
 use crate::schema::Type;
-use crate::{ChangeBatch, View};
 
 /// Compares a batch's old rows with its new ones, by the same rules that made them changes.
 pub struct ChangedColumns<'a>(Vec<Pair<'a>>);
@@ -15,9 +17,9 @@ struct Pair<'a> {
 }
 
 impl<'a> ChangedColumns<'a> {
-    /// `batch` has the view's schema.
-    pub fn new(view: &'a View, batch: &'a ChangeBatch) -> Self {
-        let columns = batch.before.columns().iter().zip(batch.after.columns());
+    /// Both have the view's schema.
+    pub fn new(view: &'a View, before: &'a RecordBatch, after: &'a RecordBatch) -> Self {
+        let columns = before.columns().iter().zip(after.columns());
         let pairs = columns.zip(view.fields()).map(|((before, after), field)| Pair {
             before: Column::new(before),
             after: Column::new(after),

@@ -4,15 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use laketail_changelog::encode::{Dialect, Keys, count_nans};
+use laketail_changelog::encode::{ChangedColumns, Dialect, Keys, count_nans};
 use laketail_changelog::{ChangeBatch, Op};
-use laketail_checkpoints::{Messages, partition_for};
+use laketail_checkpoints::{Headers, Messages, partition_for};
 use laketail_pipeline::destination::Counts;
 use laketail_pipeline::stream::BatchInfo;
 use laketail_pipeline::{Error, Result};
 
 use super::batch::Encoded;
 use super::buffer::{EventBuffer, span};
+use super::cloud_events::CloudEvents;
 use super::envelope::{Envelope, Event, events};
 use super::schemas::Framing;
 use crate::config::Format;
@@ -49,6 +50,8 @@ pub struct MessageEncoder {
     pub to: Address,
     pub key: Framing,
     pub value: Framing,
+    /// Only events have headers. A tombstone or a dead letter is none.
+    pub cloud_events: Option<CloudEvents>,
 }
 
 /// An event whose key is written.
@@ -89,6 +92,9 @@ impl MessageEncoder {
         let writer = self.envelope.writer(batch);
         let keys = [&batch.before, &batch.after].map(|rows| Keys::new(&self.envelope.view, rows));
         let mut messages = Messages::new(to.topic.clone(), batch.ops.len());
+        let compare = || ChangedColumns::new(&self.envelope.view, &batch.before, &batch.after);
+        let with_headers = self.cloud_events.as_ref().map(|cloud| (cloud, compare()));
+        let mut headers = Headers::default();
         let mut refused = Vec::new();
         let mut counts = Counts::default();
         if format == Format::ConnectJson {
@@ -104,13 +110,18 @@ impl MessageEncoder {
             let start = out.len();
             let row = self.value.write(out, |out| writer(*event, out));
             let value = start..out.len();
-            let bytes = key.as_ref().map_or(0, Range::len) + value.len();
+            if let Some((cloud, columns)) = &with_headers {
+                let changed =
+                    event.before.zip(event.after).into_iter().flat_map(|(old, new)| columns.between(old, new));
+                cloud.write(self.envelope.letter(event.op), event.ordinal, changed, &mut headers);
+            }
+            let bytes = key.as_ref().map_or(0, Range::len) + value.len() + headers.bytes();
             let partition = partition.unwrap_or_else(|| partition_for(&out[row], to.partitions));
 
             let (side, row) = keyed_row(*event);
             let has_null_key = format == Format::ConnectJson && keys[side].has_null(row);
             if !has_null_key && to.limit.admits(bytes) {
-                messages.push(partition, key.clone(), Some(buffer.place_of(value)));
+                messages.push_with_headers(partition, key.clone(), Some(buffer.place_of(value)), &headers);
                 self.count(*event, &mut counts);
             } else {
                 buffer.recent.truncate(start);

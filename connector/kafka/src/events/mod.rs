@@ -2,6 +2,7 @@
 
 mod batch;
 mod buffer;
+mod cloud_events;
 mod envelope;
 mod heartbeats;
 mod lines;
@@ -13,6 +14,7 @@ mod transaction;
 
 pub use batch::Encoded;
 pub(crate) use buffer::span;
+pub(crate) use cloud_events::CloudEvents;
 pub use envelope::Envelope;
 pub(crate) use envelope::Event;
 pub(crate) use heartbeats::HeartbeatRecords;

@@ -51,7 +51,7 @@ impl<'a> TableRow<'a> {
 enum Need {
     Nothing,
     Create,
-    Update { before: Vec<u8> },
+    Update { before: Vec<u8>, changed: Vec<usize> },
 }
 
 pub struct Differences<'a> {
@@ -113,14 +113,15 @@ impl<'a> Differences<'a> {
             Some(sent) if meeting.words.len() == 1 || sent.step == encoder.step => self.compare(sent, row.bytes)?,
             _ => Need::Create,
         };
-        let before = match &need {
+        let (before, changed) = match &need {
             Need::Nothing => return Ok(()),
-            Need::Create => None,
-            Need::Update { before } => Some(&before[..]),
+            Need::Create => (None, &[][..]),
+            Need::Update { before, changed } => (Some(&before[..]), &changed[..]),
         };
         telemetry::nans_nulled(&encoder.to.table, row.nans);
         let (key, head) = (&meeting.key, &encoder.value.head);
-        self.send(&Change { partition, key, head, before, after: Some(row.bytes), has_null_key: row.has_null_key })?;
+        let after = Some(row.bytes);
+        self.send(&Change { partition, key, head, before, after, changed, has_null_key: row.has_null_key })?;
         Ok(())
     }
 
@@ -141,7 +142,7 @@ impl<'a> Differences<'a> {
         }
         // `connect-json` declares the key's columns required.
         shape.restore_key(&mut old, &new);
-        Ok(Need::Update { before: shape.write(&old)? })
+        Ok(Need::Update { before: shape.write(&old)?, changed: old.changed_columns(&new, &[]).collect() })
     }
 
     fn delete(&mut self, key: &[u8], word: &Word, decoder: &Decoder) -> Result<()> {
@@ -158,7 +159,8 @@ impl<'a> Differences<'a> {
                 // A row whose key has other names by now goes out as the topic had it, or it would name no key at all.
                 None => (&sent.head.bytes, Some(Cow::Borrowed(sent.row))),
             };
-            let change = Change { partition, key, head, before: row.as_deref(), after: None, has_null_key: false };
+            let change =
+                Change { partition, key, head, before: row.as_deref(), after: None, changed: &[], has_null_key: false };
             if row.is_some() && !self.send(&change)? {
                 self.last_tombstones.push((partition, key.into()));
                 return Ok(());

@@ -1,7 +1,7 @@
 //! Writes the events of a reload or a repair from rows that are already encoded, and hands them over in parts.
 
 use laketail_changelog::Op;
-use laketail_checkpoints::Messages;
+use laketail_checkpoints::{Headers, Messages};
 use laketail_pipeline::destination::{Batch, Counts};
 use laketail_pipeline::stream::Emit;
 use laketail_pipeline::{Error, Result};
@@ -17,6 +17,8 @@ pub struct Change<'a> {
     pub head: &'a [u8],
     pub before: Option<&'a [u8]>,
     pub after: Option<&'a [u8]>,
+    /// The indexes of the columns in which the two differ.
+    pub changed: &'a [usize],
     /// Only where the format cannot carry one.
     pub has_null_key: bool,
 }
@@ -55,7 +57,7 @@ impl<'a> Outbox<'a> {
 
     /// Adds the change's event, unless it is refused.
     pub fn event(&mut self, change: &Change) -> Option<Refused> {
-        let MessageEncoder { envelope, to, value: framing, .. } = self.encoder;
+        let MessageEncoder { envelope, to, value: framing, cloud_events, .. } = self.encoder;
         let op = match (change.before, change.after) {
             (None, _) => Op::Create,
             (_, None) => Op::Delete { key_returns: false },
@@ -70,13 +72,17 @@ impl<'a> Outbox<'a> {
             envelope.stamped().write(event, out, |side, _, out| out.extend_from_slice(rows[side]));
             out.extend_from_slice(framing.tail);
         });
-        let bytes = key.len() + value.len();
+        let mut headers = Headers::default();
+        if let Some(cloud) = cloud_events {
+            cloud.write(envelope.letter(op), event.ordinal, change.changed.iter().copied(), &mut headers);
+        }
+        let bytes = key.len() + value.len() + headers.bytes();
         if change.has_null_key || !to.limit.admits(bytes) {
             self.part.bytes.truncate(key.start);
             let why = if change.has_null_key { Unsendable::NullKey } else { Unsendable::TooLarge };
             return Some(Refused { event, bytes, why });
         }
-        self.part.push(change.partition, Some(key), Some(value));
+        self.part.push_with_headers(change.partition, Some(key), Some(value), &headers);
         self.encoder.count(event, &mut self.counts);
         self.ordinal += 1;
         self.changes += 1;
@@ -101,7 +107,7 @@ impl<'a> Outbox<'a> {
     /// Call it between keys, so that a `d` is committed with its tombstone.
     pub fn flush_if_full(&mut self) -> Result<()> {
         // A dead letter is a few hundred bytes, in a list of its own.
-        let bytes = self.part.bytes.len() + self.dead_letters.len() * 512;
+        let bytes = self.part.bytes.len() + self.part.header_weight() + self.dead_letters.len() * 512;
         if bytes >= PART_BYTES { self.flush() } else { Ok(()) }
     }
 

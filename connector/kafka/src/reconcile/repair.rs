@@ -57,7 +57,8 @@ fn send_deletes(sides: Sides, first_ordinal: u64, emit: Emit<Encoded>) -> Result
                 // The old row goes out as the topic had it, under its own schema: the table may know that no longer.
                 false => (&sent.head.bytes, Some(Cow::Borrowed(sent.row))),
             };
-            let change = Change { partition, key, head, before: row.as_deref(), after: None, has_null_key: false };
+            let change =
+                Change { partition, key, head, before: row.as_deref(), after: None, changed: &[], has_null_key: false };
             if row.is_some()
                 && let Some(refused) = outbox.event(&change)
             {

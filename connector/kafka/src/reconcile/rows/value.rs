@@ -79,11 +79,17 @@ impl Value {
 
     /// Whether two rows of one type differ, other than in the `ignored` columns or in the order of a map's entries.
     pub fn differs(&self, other: &Self, ignored: &[usize]) -> bool {
+        self.changed_columns(other, ignored).next().is_some()
+    }
+
+    /// The indexes of the columns in which they [differ](Self::differs).
+    pub fn changed_columns(&self, other: &Self, ignored: &[usize]) -> impl Iterator<Item = usize> {
         let columns = self.members().iter().zip(other.members()).enumerate();
-        let mut compared = columns.filter(|(index, _)| !ignored.contains(index));
-        compared.any(|(_, (own, other))| {
-            own.has_unfit() || (own != other && own.clone().sorted() != other.clone().sorted())
-        })
+        let compared = columns.filter(|(index, _)| !ignored.contains(index));
+        let changed = compared.filter(|(_, (own, other))| {
+            own.has_unfit() || (own != other && Self::clone(own).sorted() != Self::clone(other).sorted())
+        });
+        changed.map(|(index, _)| index)
     }
 
     fn has_unfit(&self) -> bool {
