@@ -179,3 +179,24 @@ impl Drop for Store {
         self.closing.get_mut().drain(..).for_each(|thread| drop(thread.join()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_with_masks_has_version_2_and_is_not_handed_out_without_them() {
+        let redaction =
+            full::Redaction { columns: Vec::new(), secret_fingerprint: None, followed_to: 0, after_step: 0 };
+        let masked = full::Checkpoint { redaction: Some(redaction), ..full::Checkpoint::default() };
+        for (stored, start, is_public) in
+            [(full::Checkpoint::default(), r#"{"version":1,"#, true), (masked, r#"{"version":2,"#, false)]
+        {
+            let bytes = stored.encode(1, "writer").unwrap();
+            assert!(bytes.starts_with(start.as_bytes()));
+            let read = full::Checkpoint::decode(&bytes, 1).unwrap();
+            assert_eq!(read, stored);
+            assert_eq!(public_fields([("table".into(), Ok(read))].into())["table"].is_ok(), is_public);
+        }
+    }
+}

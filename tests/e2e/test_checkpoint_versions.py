@@ -14,6 +14,7 @@ import pytest
 from e2e import forgery, program
 from e2e.fixtures import OpenPipeline
 from e2e.pipeline import Pipeline
+from masks.hashes import hashed
 from stack.admin import Admin
 from stack.binary import REPOSITORY
 from stack.kafka import Kafka
@@ -59,6 +60,18 @@ def test_a_stored_checkpoint_resumes(kafka: Kafka, pipeline: Pipeline, name: str
         for event in pipeline.envelopes()
     ] == rest
     assert pipeline.checkpoint()[1:] == (HEAD, None)
+
+
+def test_one_with_masks_resumes_only_with_them(kafka: Kafka, pipeline: Pipeline) -> None:
+    forgery.store(kafka.bootstrap, pipeline, stored_for(pipeline, "v2/load-not-begun"))
+    assert "laketail reload" in program.only_error(pipeline.once(status=3))
+    pipeline.once(
+        "--mask", "customer=hash,total=null", "--exclude-columns", "status", "--mask-secret", "sample"
+    )
+    assert [event.after for event in pipeline.events()] == [
+        {"id": n, "customer": hashed(name, "sample"), "total": None}
+        for n, name in [(1, "Ada"), (3, "Linus"), (4, "Edsger")]
+    ]
 
 
 def test_a_step_that_no_longer_plans_the_same_is_not_resumed(kafka: Kafka, pipeline: Pipeline) -> None:

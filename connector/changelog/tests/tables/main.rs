@@ -14,6 +14,7 @@ mod iceberg_crate;
 mod imported;
 mod known_keys;
 mod maps;
+mod masks;
 mod overwritten;
 mod parquet_files;
 mod random;

@@ -1,0 +1,1 @@
+"""Excluded and masked columns."""
