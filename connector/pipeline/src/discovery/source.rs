@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map};
 use std::sync::Arc;
 
-use laketail_changelog::Catalog;
+use laketail_changelog::{Catalog, fits_pattern};
 use parking_lot::Mutex;
 
 use crate::config::{Entry, ReadOptions, TableOptions};
@@ -98,24 +98,10 @@ impl<O> Source<O> {
     }
 
     fn matches(&self) -> Result<Vec<String>> {
-        match self.list_matching() {
+        match self.catalog.list_matching(&self.table).map_err(Error::from) {
             Err(error) if error.is_missing() && self.options.wait => Ok(Vec::new()),
             listed => listed.map_err(|error| error.about(&self.table)),
         }
-    }
-
-    fn list_matching(&self) -> Result<Vec<String>> {
-        let separator = if self.table.contains('/') { '/' } else { '.' };
-        let namespace = self.table.rsplit_once(separator).map(|(namespace, _)| namespace);
-        let Some(namespace) = namespace.filter(|name| !name.contains('*')) else {
-            return Err(Error::usage(
-                "a pattern may have * only in its last part, as in events.* or ./warehouse/events/*",
-            ));
-        };
-        let mut tables = self.catalog.list(namespace)?;
-        tables.retain(|table| fits_pattern(&self.table, table));
-        tables.sort_unstable();
-        Ok(tables)
     }
 
     pub(super) fn has(&self, location: &str) -> bool {
@@ -147,16 +133,6 @@ impl<O> Source<O> {
         let exclusions = self.exclude.iter().map(|pattern| format!(" but {pattern}"));
         std::iter::once(self.table.clone()).chain(alias).chain(exclusions).collect()
     }
-}
-
-/// `*` stands for any text.
-fn fits_pattern(pattern: &str, name: &str) -> bool {
-    let Some((first, pattern)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, last) = pattern.rsplit_once('*').unwrap_or(("", pattern));
-    let between = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    between
-        .and_then(|between| middle.split('*').try_fold(between, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
 }
 
 /// All that a [`Catalog`] is made from.
