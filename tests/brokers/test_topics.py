@@ -80,7 +80,7 @@ def test_each_topic_takes_the_settings_that_are_safe_for_it(
         special.name: kept | {"cleanup.policy": "compact"},
         steps: kept,
         pipeline.checkpoints.topic: durable | {"cleanup.policy": "compact"},
-        f"{pipeline.name}.heartbeats": durable | {"cleanup.policy": "compact"},
+        f"{pipeline.name}.heartbeats": durable | {"cleanup.policy": "compact", "segment.ms": "600000"},
     }
     assert {topic: admin.own_settings(topic) for topic in expected} == expected
     assert {admin.replicas(topic) for topic in expected} == {2}

@@ -59,9 +59,8 @@ class Broker:
     def format(self, properties: Mapping[str, object], users: Mapping[str, str]) -> None:
         self.folder.mkdir()
         self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        command = _java(
-            self._heap, "kafka.tools.StorageTool", "format", "-c", self._config, "-t", _CLUSTER_ID
-        )
+        arguments: list[str | Path] = ["format", "-c", self._config, "-t", _CLUSTER_ID]
+        command = _java(self._heap, "kafka.tools.StorageTool", *arguments, options=self._options)
         for name, password in users.items():
             command += ["--add-scram", f"{_MECHANISM}=[name={name},password={password}]"]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)

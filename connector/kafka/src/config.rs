@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use laketail_changelog::TableName;
 use laketail_changelog::encode::Dialect;
-use laketail_checkpoints::{Cluster, Connection};
+use laketail_checkpoints::Cluster;
 use laketail_pipeline::{Error, Result, naming};
+
+use crate::login;
 
 const LONGEST_TOPIC: usize = 249;
 const LEGAL: &str = "Kafka allows only letters, digits, '.', '_' and '-'";
@@ -15,20 +17,20 @@ const LEGAL: &str = "Kafka allows only letters, digits, '.', '_' and '-'";
 #[derive(Clone, Default, PartialEq)]
 pub struct BrokerOptions {
     pub brokers: Option<String>,
-    /// librdkafka's options. Of two with one key, the later counts.
+    /// librdkafka's options, and those of the login. Of two with one key, the later counts.
     pub options: Vec<(String, String)>,
 }
 
 impl BrokerOptions {
-    /// Contacts nobody yet.
+    /// Waits for nobody yet.
     pub fn cluster(&self) -> Result<Cluster> {
         let Some(brokers) = &self.brokers else {
             return Err(Error::usage(
                 "no brokers are named. Give --brokers HOST:PORT, or brokers in the config file; or --into URL for a database",
             ));
         };
-        let cluster = Connection::new(brokers, self.options.clone()).and_then(Cluster::new);
-        cluster.map_err(|error| Error::from(error).with_advice("See --brokers and --kafka"))
+        let cluster = login::connection(brokers, &self.options).and_then(|connection| Ok(Cluster::new(connection)?));
+        cluster.map_err(|error| error.with_advice("See --brokers and --kafka"))
     }
 }
 

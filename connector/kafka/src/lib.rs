@@ -4,10 +4,12 @@
 
 mod advice;
 mod claims;
+mod client_options;
 pub mod config;
 mod destination;
 pub mod events;
 mod identity;
+mod login;
 mod new_topics;
 mod open_topic;
 mod reconcile;
