@@ -1,0 +1,55 @@
+"""Secret files of the catalog and the storage, rotated while the worker runs."""
+
+from pathlib import Path
+
+from e2e.fixtures import OpenPipeline
+from e2e.lake import Lake, orders, with_rows
+from fleet.mounted import TAKEN, Mounted, then_logs
+from lakes.following import assert_ends_exact, catch_up, change
+from lakes.warehouse import Warehouse, unique
+from stack.http_proxy import HttpProxy
+from stack.minio import Minio
+from stack.postgres import Postgres
+
+
+def test_a_new_password_and_new_keys(
+    lake: Lake,
+    minio: Minio,
+    postgres: Postgres,
+    postgresql: Warehouse,
+    storage_proxy: HttpProxy,
+    open_pipeline: OpenPipeline,
+    tmp_path: Path,
+) -> None:
+    table = postgresql.create()
+    table.append(orders(range(1, 11)))
+    role, database = unique("reader"), postgresql.uri.rpartition("/")[2]
+    postgres.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'old-7be1'")
+    postgres.execute(f"GRANT SELECT ON iceberg_tables TO {role}", database)
+    old_keys, new_keys = minio.read_only_keys(), minio.read_only_keys()
+
+    mounted = Mounted(tmp_path / "config")
+    properties = minio.properties | {key: mounted.reference(key) for key in old_keys}
+    properties["s3.endpoint"] = storage_proxy.url
+    catalog = postgres.uri(database, role, mounted.reference("password"))
+    top = {"name": postgresql.namespace, "catalog": catalog, "slots": 1}
+    top |= {f"properties.{key}": value for key, value in properties.items()}
+    mounted.update({"password": "old-7be1\n", **old_keys})
+    # A worker whose tables have all stopped would exit.
+    [other] = with_rows(lake, "other")
+    mounted.configure(
+        top, [{"table": f"{postgresql.namespace}.*"}, {"table": other.name, "catalog": lake.uri}]
+    )
+    worker = open_pipeline(["--config", mounted.config], "unused", postgresql.namespace).follow()
+    topic = open_pipeline([table.name], table.name, postgresql.namespace)
+    catch_up(worker, topic, table)
+
+    postgres.execute(f"ALTER ROLE {role} PASSWORD 'new-03af'")
+    postgres.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{role}'")
+    worker.wait_for_log("This table has stopped")
+    then_logs(worker, lambda: mounted.update({"password": "new-03af\n", **new_keys}), TAKEN)
+    change(table)
+    assert_ends_exact(worker, topic, table)
+    assert new_keys["s3.access-key-id"] in storage_proxy.requests[-1].headers["authorization"]
+    for secret in "old-7be1", "new-03af", new_keys["s3.secret-access-key"]:
+        assert secret not in worker.log
