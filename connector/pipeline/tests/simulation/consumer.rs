@@ -81,6 +81,7 @@ impl Consumer {
                 self.apply(ordinal, change)?;
             }
             Event::Abandoned => self.open.as_mut().ok_or("no step is open")?.is_abandoned = true,
+            Event::Heartbeat(_) => return Err("it is among the events".into()),
             Event::End { events, .. } => self.end(events, versions)?,
         }
         Ok(())

@@ -52,6 +52,15 @@ pub enum Event {
     },
     Columns(Columns),
     Abandoned,
+    /// The store keeps it apart from the table's events.
+    Heartbeat(Heartbeat),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Heartbeat {
+    pub commit: i64,
+    pub step: u64,
+    pub time_ms: i64,
 }
 
 /// What a step's events have in common.

@@ -5,11 +5,13 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod bench;
 mod consumer;
 mod destination;
 mod events;
 mod faults;
 mod formats;
+mod heartbeats;
 mod isolation;
 mod link;
 mod model;

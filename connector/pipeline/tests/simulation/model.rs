@@ -8,6 +8,8 @@ use crate::events::{Change, Event, Row, live_rows};
 #[derive(Clone, Default)]
 pub struct Version {
     pub commit: i64,
+    /// By the machine's clock, just after it was made.
+    pub written_ms: i64,
     /// By path.
     pub files: BTreeMap<String, Vec<Row>>,
 }

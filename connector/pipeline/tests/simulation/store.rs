@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use laketail_checkpoints::full::{Checkpoint, Checkpoints};
 
-use crate::events::Event;
+use crate::events::{Event, Heartbeat};
 
 /// A broken promise, which the simulation must notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub struct Store {
     pub late: Vec<Request>,
     epochs: HashMap<i32, u64>,
     events: HashMap<String, Vec<Event>>,
+    /// By table, each with the count of events that earlier transactions had stored.
+    heartbeats: HashMap<String, Vec<(Heartbeat, usize)>>,
     /// By table, every checkpoint that was stored. They are kept as text, so that only what is stored survives.
     checkpoints: HashMap<String, Vec<String>>,
 }
@@ -48,7 +50,14 @@ impl Store {
         if epoch != self.epochs[&slot] && self.flaw != Some(Flaw::NoFencing) {
             return false;
         }
-        self.events.entry(table.clone()).or_default().extend(events);
+        let stored = self.events.entry(table.clone()).or_default();
+        let earlier = stored.len();
+        for event in events {
+            match event {
+                Event::Heartbeat(beat) => self.heartbeats.entry(table.clone()).or_default().push((beat, earlier)),
+                event => stored.push(event),
+            }
+        }
         let text = checkpoint.map(|checkpoint| serde_json::to_string(&checkpoint).unwrap());
         self.checkpoints.entry(table).or_default().extend(text);
         true
@@ -56,6 +65,10 @@ impl Store {
 
     pub fn events(&self, table: &str) -> &[Event] {
         self.events.get(table).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn heartbeats(&self, table: &str) -> &[(Heartbeat, usize)] {
+        self.heartbeats.get(table).map_or(&[], Vec::as_slice)
     }
 
     pub fn first_checkpoint(&self, table: &str) -> Option<Checkpoint> {

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use laketail_changelog::Catalog;
+use laketail_pipeline::clock::now_ms;
 
 use crate::events::{Name, Row};
 use crate::formats::{Delta, Iceberg, Operation, TableWriter};
@@ -60,7 +61,7 @@ impl Table {
         }
         self.name += 1;
         if let Some(commit) = self.writer.rename_column(self.name) {
-            self.versions.push(Version { commit, ..self.head().clone() });
+            self.versions.push(Version { commit, written_ms: now_ms(), ..self.head().clone() });
         }
     }
 
@@ -109,6 +110,6 @@ impl Table {
             added.push(path);
         }
         let commit = self.writer.commit(operation, &removed, &added);
-        self.versions.push(Version { commit, files });
+        self.versions.push(Version { commit, written_ms: now_ms(), files });
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
@@ -12,12 +13,12 @@ use laketail_changelog::{ChangeBatch, Op, View};
 use laketail_checkpoints::Settings;
 use laketail_checkpoints::full::{Checkpoint, Identities};
 use laketail_pipeline::destination::{
-    Announcement, Batch, Keeps, OpenTarget, Reconcile, Scope, StepEncoder, StepInfo, Target,
+    Announcement, Batch, Heartbeat, Keeps, OpenTarget, Reconcile, Scope, StepEncoder, StepInfo, Target,
 };
 use laketail_pipeline::stream::{BatchInfo, Emit, Encoder};
 use laketail_pipeline::{Error, Result};
 
-use crate::events::{Change, Columns, Event, Events, Row, live_rows, name_of};
+use crate::events::{self, Change, Columns, Event, Events, Row, live_rows, name_of};
 use crate::link::Link;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -25,6 +26,7 @@ pub struct TargetOptions {
     /// Its encoder has a bug.
     pub panics: bool,
     pub has_schema_log: bool,
+    pub heartbeat: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -51,6 +53,10 @@ impl Target for MemoryTarget {
 
     fn schema_log(&self) -> Option<&str> {
         self.options.has_schema_log.then_some("schemas")
+    }
+
+    fn heartbeat_interval(&self) -> Option<Duration> {
+        self.options.heartbeat
     }
 
     fn check_options(&self) -> Result<()> {
@@ -108,6 +114,11 @@ impl OpenTarget<Events> for MemoryTarget {
             _ => panic!("the column was only renamed: {changes:?}"),
         });
         Ok(Events(vec![Event::Announced { reason: step.step.reason, name: name_of(&fields[1].name), was }]))
+    }
+
+    fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<Events> {
+        let Heartbeat { commit, step, time_ms } = heartbeat.clone();
+        Ok(Events(vec![Event::Heartbeat(events::Heartbeat { commit: commit.parse().unwrap(), step, time_ms })]))
     }
 }
 

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::consumer::{self, Sight};
 use crate::events::column_name;
 use crate::faults::{Dice, Fault, Tally};
+use crate::heartbeats;
 use crate::link::Link;
 use crate::model::{Load, expected_events};
 use crate::process::{Process, discover, entry, faulty_storage, random_budget};
@@ -24,6 +25,8 @@ use crate::table::{Kind, Table};
 const SLOTS: usize = 2;
 const PROCESSES: usize = 2;
 const TABLES: [Kind; 4] = [Kind::Plain, Kind::Plain, Kind::Renamed, Kind::Settling];
+/// Of all tables but the first.
+const HEARTBEAT: Duration = Duration::from_secs(3);
 const TICKS_WITH_FAULTS: usize = 1500;
 /// Once nothing fails, the pipeline must catch up in this many ticks.
 const TICKS_TO_CATCH_UP: usize = 20_000;
@@ -34,6 +37,7 @@ const WORLD_FAULTS: [(Fault, u32); 5] =
 #[expect(dead_code, reason = "the texts are printed")]
 pub enum Failure {
     WrongEvents(String),
+    WrongHeartbeat(String),
     NeverCaughtUp(String),
 }
 
@@ -89,6 +93,7 @@ impl World {
         let has_caught_up = (0..TICKS_TO_CATCH_UP).any(|_| {
             self.tick();
             self.tables.iter().all(|table| self.is_at_head(table))
+                && self.tables[1..].iter().all(|table| self.says_so(table))
         });
         if !has_caught_up {
             return Err(Failure::NeverCaughtUp(self.troubles()));
@@ -100,13 +105,18 @@ impl World {
                 Kind::Renamed | Kind::Settling => sights.extend(self.replay(table)?),
             }
         }
+        for table in &self.tables {
+            heartbeats::judge(&self.store.lock(), table).map_err(Failure::WrongHeartbeat)?;
+        }
         Ok((tally, sights))
     }
 
     fn start_member(&mut self, role: Role) -> Member {
         let try_to_start = || {
             let link = Link::new(self.store.clone(), self.dice.clone());
-            discover(&link, self.tables.iter().map(entry).collect(), faulty_storage(link.clone()))
+            let mut entries: Vec<_> = self.tables.iter().map(entry).collect();
+            entries[1..].iter_mut().for_each(|entry| entry.target.heartbeat = Some(HEARTBEAT));
+            discover(&link, entries, faulty_storage(link.clone()))
         };
         // A process that cannot find its folders ends, and is started again.
         let discovery = std::iter::repeat_with(try_to_start).take(100).find_map(Result::ok).unwrap();
@@ -200,6 +210,10 @@ impl World {
         checkpoint.shape.as_ref().is_some_and(is_current)
             && checkpoint.unfinished.is_none()
             && checkpoint.position.unwrap().commit == table.head().commit.to_string()
+    }
+
+    fn says_so(&self, table: &Table) -> bool {
+        self.store.lock().heartbeats(&table.id).last().is_some_and(|(last, _)| last.commit == table.head().commit)
     }
 
     fn troubles(&self) -> String {
