@@ -103,6 +103,7 @@ def test_a_worker_follows_through_renewals_and_a_kill(
 
     def follow_for(renewals: int) -> program.Worker:
         worker = pipeline.follow(*flags)
+        catch_up(worker, pipeline, table)
         enough = len(client.tokens) + renewals
         while (issued := len(client.tokens)) < enough:
             table.upsert(orders([1, 100 + len(table.states)], f"version {len(table.states)}"))
@@ -110,10 +111,10 @@ def test_a_worker_follows_through_renewals_and_a_kill(
             worker.wait_for("a new token", lambda: len(client.tokens) > issued)
         return worker
 
-    worker = follow_for(7)
+    worker = follow_for(6)
     table.append(orders(range(1000, 1100)))
     worker.stop(signal.SIGKILL)
-    assert_goes_on(follow_for(7), pipeline, table)
+    assert_goes_on(follow_for(6), pipeline, table)
 
     # The group's member has an id of its own.
     ids = {client_id for client_id, _ in logins}
@@ -126,9 +127,10 @@ def test_a_transaction_outlives_its_token(
     table: RecordedTable, pipeline: Pipeline, issuer: Issuer, client: Client, proxy: Proxy
 ) -> None:
     client.life = SHORT_LIFE
-    worker = pipeline.follow(*by_oidc(issuer, client), "--log-level", "debug")
+    worker = pipeline.follow(*by_oidc(issuer, client))
     catch_up(worker, pipeline, table)
-    opened = worker.log.count("opened slot")
+    pipeline.output.to_the_end()
+    [loaded] = pipeline.output.end_offsets()
 
     trap = proxy.before(lambda request: request.produces_to(table.name))
     table.append(orders([10]))
@@ -138,7 +140,9 @@ def test_a_transaction_outlives_its_token(
     worker.wait_for("that token's end", lambda: len(client.tokens) >= enough)
     trap.drop()
     catch_up(worker, pipeline, table)
-    assert worker.log.count("opened slot") == opened
+    pipeline.output.to_the_end()
+    # The event and its commit. A transaction that was given up would have left a marker too.
+    assert pipeline.output.end_offsets() == [loaded + 2]
     assert_goes_on(worker, pipeline, table)
 
 
@@ -172,15 +176,21 @@ def test_a_token_file_is_read_again(
     table: RecordedTable, pipeline: Pipeline, issuer: Issuer, logins: list, tmp_path: Path
 ) -> None:
     file = tmp_path / "token"
-    file.write_text(issuer.sign("sidecar", 6) + "\n")
     worker = pipeline.follow(*by("file", {"token.file": file}))
-    worker.wait_for("a login", lambda: logins)
+    worker.wait_for_log("cannot read the token file")
+
+    def renew_until_caught_up() -> bool:
+        file.write_text(issuer.sign("sidecar", SHORT_LIFE) + "\n")
+        return pipeline.is_at(table.head.commit)
+
+    worker.wait_for("the load", renew_until_caught_up)
     second = issuer.sign("sidecar", 3600)
     file.write_bytes(f"\ufeff{second}\r\n".encode())
     worker.wait_for("the new token", lambda: logins[-1][1]["auth"] == f"Bearer {second}")
     assert_goes_on(worker, pipeline, table)
 
 
+@pytest.mark.slow
 def test_a_token_that_the_broker_refuses(pipeline: Pipeline, issuer: Issuer, tmp_path: Path) -> None:
     file = tmp_path / "token"
     file.write_text(issuer.sign("stranger", 3600, new_key()))

@@ -15,7 +15,7 @@ from jwt.algorithms import RSAAlgorithm
 from stack.http_proxy import HttpProxy, Request, Response
 
 NAME, AUDIENCE = "https://issuer.test", "kafka"
-SECRET = "s3cret/of+the client"
+SECRET = "s3cret/4f1c+9b"
 _KEY_ID = "first"
 
 
