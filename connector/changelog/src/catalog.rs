@@ -247,3 +247,24 @@ fn check_own_properties(properties: &Properties) -> Result<()> {
     let valid = OWN_PROPERTIES.join(" and ");
     Err(Error::usage(format!("there is no property {key:?}. laketail's own are {valid}")).about(Setting::Property))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_one_folder() {
+        let lake = tempfile::tempdir().unwrap();
+        for folder in ["a/orders/metadata", "a/old/orders/metadata", "b/orders/_delta_log", "b/plain", "c"] {
+            std::fs::create_dir_all(lake.path().join(folder)).unwrap();
+        }
+        std::fs::write(lake.path().join("notes"), "").unwrap();
+        let root = lake.path().to_str().unwrap();
+        let list = |pattern: &str| Catalog::new(0).list_matching(&format!("{root}/{pattern}"));
+        for pattern in ["*/orders", "*/*"] {
+            assert_eq!(list(pattern).unwrap(), [format!("{root}/a/orders"), format!("{root}/b/orders")]);
+        }
+        assert_eq!(list("*/old/*").unwrap(), [format!("{root}/a/old/orders")]);
+        assert!(list("absent/*/orders").unwrap_err().is_missing());
+    }
+}

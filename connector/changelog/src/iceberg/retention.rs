@@ -64,3 +64,40 @@ impl Metadata {
         by_expiring_refs.max(Some(by_staying_refs.unwrap_or(old_for(None))))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// For the first of two snapshots, from the time 1000. Snapshots are kept for 10 ms, and references for 500.
+    fn expiry_with(reference: Value) -> Option<i64> {
+        let snapshot = |id: i64, parent: Option<i64>| json!({"snapshot-id": id, "parent-snapshot-id": parent, "timestamp-ms": id * 1000, "manifest-list": "/t/l"});
+        let table = json!({
+            "format-version": 2,
+            "location": "/t",
+            "last-updated-ms": 2000,
+            "current-schema-id": 0,
+            "schemas": [{"type": "struct", "schema-id": 0, "fields": []}],
+            "partition-specs": [{"spec-id": 0, "fields": []}],
+            "properties": {"history.expire.max-snapshot-age-ms": "10", "history.expire.max-ref-age-ms": "500"},
+            "current-snapshot-id": 2,
+            "snapshots": [snapshot(1, None), snapshot(2, Some(1))],
+            "refs": {"main": {"snapshot-id": 2, "type": "branch"}, "other": reference},
+        });
+        let metadata = Metadata::from_reply("/t/m", &table.to_string()).unwrap();
+        assert_eq!(metadata.expires_at_ms(&State { commit: Some(2), ..State::default() }), None);
+        metadata.expires_at_ms(&State { commit: Some(1), ..State::default() })
+    }
+
+    #[test]
+    fn a_reference_keeps_a_snapshot_only_while_it_lasts() {
+        let tag = |age: Option<u64>| json!({"snapshot-id": 1, "type": "tag", "max-ref-age-ms": age});
+        assert_eq!(expiry_with(tag(None)), Some(1500));
+        assert_eq!(expiry_with(tag(Some(70))), Some(1070));
+        assert_eq!(expiry_with(tag(Some(1))), Some(1010));
+        assert_eq!(expiry_with(tag(Some(LASTING_REF_AGE_MS))), None);
+        assert_eq!(expiry_with(json!({"snapshot-id": 2, "type": "branch", "min-snapshots-to-keep": 2})), Some(2500));
+    }
+}

@@ -17,13 +17,14 @@ impl Settings for ReadOptions {
         Setting {
             key: "catalog",
             shape: Shape::Text("URI"),
-            help: "sqlite:///PATH, postgresql://…, mysql://…, https://… (REST and Nessie), thrift://HOST:PORT or glue",
+            help: "sqlite:///PATH, postgresql://…, mysql://…, https://… (REST and Nessie), unity+https://…, \
+                   thrift://HOST:PORT or glue",
             set: |options, value| value.text().map(|text| options.catalog = Some(text.into())),
         },
         Setting {
             key: "catalog_name",
             shape: Shape::Text("NAME"),
-            help: "Which catalog, where a database holds several",
+            help: "Which catalog, where a database or Unity Catalog holds several",
             set: |options, value| value.text().map(|text| options.catalog_name = Some(text.into())),
         },
         Setting {

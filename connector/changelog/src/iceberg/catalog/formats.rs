@@ -1,6 +1,6 @@
 //! Which of a catalog's tables are Iceberg's, where its listings have others too and do not say.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use parking_lot::Mutex;
 
@@ -20,7 +20,8 @@ impl Formats {
         listed: Vec<String>,
         ask: impl Fn(&TableName) -> Result<bool>,
     ) -> Result<Vec<String>> {
-        self.is_iceberg.lock().retain(|name, _| name.db != namespace || listed.contains(&name.table));
+        let still_there: HashSet<&String> = listed.iter().collect();
+        self.is_iceberg.lock().retain(|name, _| name.db != namespace || still_there.contains(&name.table));
         let mut tables = Vec::new();
         for table in listed {
             let name = TableName { db: namespace.into(), table };

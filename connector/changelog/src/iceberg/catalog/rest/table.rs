@@ -37,8 +37,8 @@ pub(crate) struct RestTable {
 struct Learnt {
     /// The catalog would not load it when asked for access to its files, so polls no longer ask.
     lacks_delegation: bool,
-    /// The last reply had credentials in it.
-    is_vended: bool,
+    /// The last reply had credentials in it, and a location that a cheaper reply can be compared with.
+    is_worth_probing: bool,
     /// The last reply's, with any token and headers for the table's other requests.
     config: Properties,
 }
@@ -100,14 +100,16 @@ impl RestTable {
     pub fn is_in_s3_tables(&self, folder: &str) -> bool {
         let warehouse = self.rest.client.properties.get("warehouse").unwrap_or_default();
         let bucket = folder.split('/').nth(2).unwrap_or_default();
-        self.rest.signs_for("s3tables") || warehouse.contains(":s3tables") || bucket.ends_with("--table-s3")
+        // AWS reserves an ending after two hyphens for each special kind of bucket.
+        let is_table_bucket = bucket.rsplit_once("--").is_some_and(|(_, kind)| kind == "table-s3");
+        self.rest.signs_for("s3tables") || warehouse.contains(":s3tables") || is_table_bucket
     }
 
     /// Looks for other metadata than that at `location`. With an `etag`, an idle table costs the server a 304.
     pub fn poll(&self, location: &str, etag: Option<&str>) -> Result<Fetched> {
         // Unity Catalog has no ETag, and would have credentials made for every poll.
-        let is_costly = etag.is_none() && self.learnt.lock().is_vended;
-        if is_costly && self.is_still_at(location)? {
+        let should_probe = etag.is_none() && self.learnt.lock().is_worth_probing;
+        if should_probe && self.is_still_at(location)? {
             return Ok(Fetched::Unchanged);
         }
         self.fetch(etag)
@@ -193,14 +195,14 @@ impl RestTable {
             grant.signer = signer.clone();
         }
 
+        let location = result.metadata_location.filter(|location| !location.is_empty());
         let is_vended = grants.iter().any(Grant::has_credentials);
         self.rest.has_vended.fetch_or(is_vended, Ordering::Relaxed);
         let mut learnt = self.learnt.lock();
-        learnt.is_vended = is_vended;
+        learnt.is_worth_probing = is_vended && location.is_some();
         learnt.config = result.config;
 
         let etag = answer.header("etag").map(String::from);
-        let location = result.metadata_location.filter(|location| !location.is_empty());
         Ok(Fetched::Table(TableReply { location, metadata: result.metadata, grants, etag }))
     }
 
