@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import pytest
 
@@ -64,6 +64,24 @@ def test_names_are_bound_and_a_driver_is_ignored(reader: Warehouse) -> None:
     reader.create("other").append(orders([2]))
     as_in_pyiceberg = reader.at(reader.uri.replace("postgresql:", "postgresql+psycopg2:"))
     assert program.json_lines("scan", *as_in_pyiceberg.source(table)) == table.head.rows
+
+
+def test_a_jdbc_uri(postgres: Postgres, reader: Warehouse) -> None:
+    table = reader.create()
+    table.append(orders([1]))
+    given = urlsplit(reader.uri)
+    role, database = given.username or "", database_of(reader)
+    postgres.execute(f"CREATE SCHEMA lake; GRANT USAGE ON SCHEMA lake TO {role}", database)
+    postgres.execute("ALTER TABLE iceberg_tables SET SCHEMA lake", database)
+    uri = f"jdbc:postgresql://{given.hostname}:{given.port}/{database}?currentSchema=lake"
+    in_query = reader.at(f"{uri}&user={role}&password={quote(PASSWORD, safe='')}")
+    in_properties = reader.at(uri).given({"jdbc.user": role, "jdbc.password": PASSWORD})
+    for java in in_query, in_properties:
+        assert program.json_lines("scan", *java.source(table)) == table.head.rows
+    # This server has no TLS.
+    refused = program.run("scan", *in_query.at(f"{in_query.uri}&ssl=true").source(table), status=1)
+    assert "TLS" in only_error(refused)
+    assert "c81f5b" not in refused.stderr
 
 
 def test_a_view_is_not_a_table(postgres: Postgres, reader: Warehouse) -> None:

@@ -17,14 +17,27 @@ def from_conda(package: str, version: str, program: str) -> Path:
 
     def fill(target: Path) -> None:
         environment = target / "environment"
-        create = ["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge"]
-        # All its runs share one folder of indexes and packages.
-        with cache.lock("micromamba"):
-            _install(package, ["micromamba", *create, "--prefix", environment, f"{package}={version}"])
+        _create_environment(environment, package, version, "--no-deps")
         shutil.copy(environment / "bin" / program, target)
         shutil.rmtree(environment)
 
     return cache.folder(f"conda/{package}-{version}", fill) / program
+
+
+def conda_environment(package: str, version: str) -> Path:
+    """With its dependencies. It is moved once it is made, so its programs must be told where it is."""
+
+    def fill(target: Path) -> None:
+        _create_environment(target / "environment", package, version)
+
+    return cache.folder(f"conda/{package}-{version}", fill) / "environment"
+
+
+def _create_environment(folder: Path, package: str, version: str, *options: str) -> None:
+    create = ["create", "--yes", "--quiet", *options, "--channel", "conda-forge"]
+    # All its runs share one folder of indexes and packages.
+    with cache.lock("micromamba"):
+        _install(package, ["micromamba", *create, "--prefix", folder, f"{package}={version}"])
 
 
 def from_debian(packages: Sequence[str], program: str) -> Path:
