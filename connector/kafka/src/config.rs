@@ -11,7 +11,6 @@ use laketail_pipeline::{Error, Result, naming};
 use crate::login;
 
 const LONGEST_TOPIC: usize = 249;
-const LEGAL: &str = "Kafka allows only letters, digits, '.', '_' and '-'";
 
 /// How to reach the cluster. It has no `Debug`, since options hold passwords.
 #[derive(Clone, Default, PartialEq)]
@@ -116,7 +115,7 @@ pub fn topic_name(text: &str) -> Result<String, String> {
         "" | "." | ".." => Err("Kafka does not allow this name".into()),
         _ if text.len() > LONGEST_TOPIC => Err(format!("Kafka allows at most {LONGEST_TOPIC} characters")),
         _ if text.contains(['{', '}', '*']) => Err("this is one name for all tables, so it has no braces or *".into()),
-        _ if legal != text => Err(format!("{LEGAL}; write {legal}")),
+        _ if legal != text => Err(illegal(text, &legal)),
         _ => Ok(legal),
     }
 }
@@ -130,9 +129,15 @@ pub fn topic_template(text: &str) -> Result<String, String> {
     let legal = text.chars().map(|c| if "{}".contains(c) { c.into() } else { legal_topic(&c.to_string()) });
     let legal: String = legal.collect();
     if legal != text {
-        return Err(format!("{LEGAL}; write {legal}"));
+        return Err(illegal(text, &legal));
     }
     topic_name(&filled(text, &TableName { db: "a".into(), table: "b".into() })).map(|_| legal)
+}
+
+/// Letters of other alphabets would all become `_`, which is no name to suggest.
+fn illegal(text: &str, legal: &str) -> String {
+    let advice = if text.is_ascii() { format!("; write {legal}") } else { String::new() };
+    format!("Kafka allows only the letters A to Z, digits, '.', '_' and '-'{advice}")
 }
 
 fn filled(template: &str, table: &TableName) -> String {
@@ -164,6 +169,7 @@ mod tests {
             ("cdc.${table}", "with no $"),
             ("cdc.*", "write {table}"),
             ("cdc/{table}", "write cdc_{table}"),
+            ("заказы", "A to Z"),
             ("..", "does not allow"),
         ] {
             let said = topic_template(wrong).unwrap_err();

@@ -36,10 +36,12 @@ fn parse(text: &str, environment: Environment, inputs: &mut Inputs) -> Result<Fi
     let parser = Parser { text, references: References { environment, inputs }.into(), keys: all_keys() };
     // The line itself is not shown, since it may hold a secret.
     let document = DeTable::parse(text).map_err(|error| {
-        parser.at(
-            error.span().map_or(0, |span| span.start),
-            format!("this is not valid TOML: {}", error.message().trim()),
-        )
+        let offset = error.span().map_or(0, |span| span.start);
+        let mistake = parser.at(offset, format!("this is not valid TOML: {}", error.message().trim()));
+        match pasted_character(text, offset) {
+            Some(what) => mistake.with_advice(format!("The line holds {what}: type a plain one")),
+            None => mistake,
+        }
     })?;
     let mut file = File { top: Layer::default(), tables: Vec::new() };
     for (key, value) in document.get_ref() {
@@ -57,6 +59,16 @@ fn parse(text: &str, environment: Environment, inputs: &mut Inputs) -> Result<Fi
         return Err(Error::usage("it lists no table. Add [[tables]], then table = \"NAME\""));
     }
     Ok(file)
+}
+
+/// What a word processor or a web page has put in the line, and is hard to see.
+fn pasted_character(text: &str, offset: usize) -> Option<&'static str> {
+    let line = text.split('\n').nth(line_at(text.as_bytes(), offset) - 1)?;
+    line.chars().find_map(|c| match c {
+        '‘' | '’' | '“' | '”' => Some("a curly quote"),
+        _ if c.is_whitespace() && !c.is_ascii() => Some("a no-break space, or another unusual one"),
+        _ => None,
+    })
 }
 
 /// A setting, whichever struct it fills.
@@ -211,6 +223,8 @@ mod tests {
             ("colour = 'red'", "line 1: \"colour\" is not a setting. The settings are the flags"),
             ("\n[[tables]]\ntable = 'a.b'\nexclude = ['email']", "line 2: --exclude leaves tables out of a pattern"),
             ("as = 'orders'", "line 1: as: write NAMESPACE.TABLE"),
+            ("\nname\u{a0}= 'a'", "The line holds a no-break space"),
+            ("name = “a”", "The line holds a curly quote"),
             ("spill-dir = 'a'", "Did you mean \"spill_dir\"?"),
             ("[[tables]]\ntabel = 'a'", "line 2: \"tabel\" is not a setting. Did you mean \"table\"?"),
             ("[[tables]]\ntable = 'a'\nmemory = '1GB'", "line 3: memory is for the whole pipeline"),
