@@ -105,7 +105,7 @@ def loaded(table: Table) -> Rows:
 
 
 def hmac_sha256(text: str, secret: str) -> str:
-    """The SQL for the hex HMAC of the expression `text`, as RFC 2104 builds it. The secret fits in a block."""
+    """The SQL for the hex HMAC (RFC 2104) of the expression `text`. The secret fits in a block."""
     key = secret.encode().ljust(_SHA256_BLOCK_BYTES, b"\0")
     inner, outer = (bytes(byte ^ pad for byte in key).hex() for pad in (0x36, 0x5C))
     return f"sha256(unhex('{outer}') || unhex(sha256(unhex('{inner}') || encode({text}))))"
