@@ -61,7 +61,7 @@ def test_a_pattern(kafka: Kafka, metastore: Warehouse, open_pipeline: OpenPipeli
     tables = [metastore.create(name) for name in ("a", "b")]
     for number, table in enumerate(tables):
         table.append(orders([number]))
-    patterns.run_once(metastore, f"{metastore.namespace}.*", kafka.bootstrap, tmp_path)
+    patterns.run_once(metastore, f"{metastore.namespace}*.*", kafka.bootstrap, tmp_path)
     for table in tables:
         events = open_pipeline(metastore.source(table), table.name, metastore.namespace).events()
         assert_same_events(events, model.load_then_changes(table.states[1:]))

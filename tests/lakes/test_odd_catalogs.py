@@ -123,6 +123,40 @@ def test_a_listed_name_with_dots(
     }
 
 
+@pytest.mark.parametrize("properties", [{"rest.signing-name": "glue"}, {}], ids=["glue", "proxied"])
+def test_a_listed_table_that_is_not_icebergs(
+    lake: Lake, kafka: Kafka, open_pipeline: OpenPipeline, tmp_path: Path, properties: dict[str, str]
+) -> None:
+    [table] = with_rows(lake, "orders")
+    catalog = RestCatalog(table)
+    catalog.tables["orders_csv"] = table
+
+    def as_glue(request: Request, forward: Forward) -> Response:
+        if request.path.endswith("/orders_csv"):
+            return catalog_error(404, "NoSuchIcebergTableException")
+        return catalog(request, forward)
+
+    with serving(as_glue) as server:
+        run_pattern(lake, kafka, tmp_path, "--catalog", server.url, *flags(properties))
+    pipeline = open_pipeline([table.name], table.name, lake.namespace)
+    assert_same_events(pipeline.events(), model.load_then_changes([table.head]))
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 404, 406, 500])
+@pytest.mark.parametrize("ending", ["/config", "/tables/orders"])
+def test_every_error_has_the_servers_words(
+    table: RecordedTable, catalog: RestCatalog, server: HttpProxy, ending: str, status: int
+) -> None:
+    def failing(request: Request, forward: Forward) -> Response:
+        is_hit = request.path.endswith(ending)
+        return catalog_error(status, "OwnWords") if is_hit else catalog(request, forward)
+
+    server.rule = failing
+    done = program.run("scan", table.name, "--catalog", server.url, status=2 if status in (400, 404) else 1)
+    assert f"answered {status}" in only_error(done)
+    assert "(OwnWords)" in only_error(done)
+
+
 def test_a_rest_listing_that_breaks_off(lake: Lake, kafka: Kafka, tmp_path: Path) -> None:
     catalog = RestCatalog(*with_rows(lake, "orders"))
 

@@ -13,6 +13,7 @@ from e2e.lake import RecordedTable, orders
 from e2e.program import only_error
 from lakes.expiry import expire_all
 from lakes.following import assert_ends_exact, catch_up, load, load_then
+from lakes.rules import loads_a_table
 from lakes.warehouse import Warehouse, unique
 from stack.http_proxy import Forward, HttpProxy, Request, Response
 from stack.minio import Minio
@@ -126,6 +127,62 @@ def test_it_writes_few_metadata_files(writable: Warehouse, open_pipeline: OpenPi
     by_the_writer = len(table.states)
     # One when it starts and one when it ends; none for a tag that is already in place.
     assert len(table.iceberg.metadata.metadata_log) + 1 <= by_the_writer + 2
+
+
+def test_the_tag_has_an_age_of_its_own(writable: Warehouse, open_pipeline: OpenPipeline) -> None:
+    """Java's expiry drops a tag with none after the table's `max-ref-age-ms`."""
+    table = writable.create()
+    table.append(orders([1]))
+    tag = f"laketail.{table.name}"
+    table.iceberg.transaction().set_properties({"history.expire.max-ref-age-ms": "1"}).commit_transaction()
+    table.iceberg.manage_snapshots().create_tag(int(table.head.commit), tag).commit()
+    open_pipeline(writable.source(table), table.name).once("--pin")
+    assert table.iceberg.refresh().refs()[tag].max_ref_age_ms >= 99 * 365 * 86_400_000
+
+
+def test_the_commit_has_the_tables_own_token_and_headers(
+    proxied: Warehouse, catalog_proxy: HttpProxy, open_pipeline: OpenPipeline
+) -> None:
+    def with_config(request: Request, forward: Forward) -> Response:
+        response = forward(request)
+        if not loads_a_table(request) or response.status != 200:
+            return response
+        reply = response.json()
+        reply["config"] |= {"token": "table-token", "header.X-Lease": "7"}
+        return response.with_json(reply)
+
+    catalog_proxy.rule = with_config
+    table = proxied.create()
+    table.append(orders([1]))
+    open_pipeline(proxied.given({"token": "own-token"}).source(table), table.name).once("--pin")
+    sent = {(r.method, r.headers["authorization"], r.headers.get("x-lease")) for r in catalog_proxy.requests}
+    assert sent == {("GET", "Bearer own-token", None), ("POST", "Bearer table-token", "7")}
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [{"rest.signing-name": "s3tables"}, {"warehouse": "123456789012:s3tablescatalog/lake"}, {}],
+    ids=str,
+)
+def test_s3_tables_is_given_none(
+    proxied: Warehouse, catalog_proxy: HttpProxy, open_pipeline: OpenPipeline, sign: dict[str, str]
+) -> None:
+    """Where no property shows the service, the name of the table's bucket does."""
+
+    def in_a_table_bucket(request: Request, forward: Forward) -> Response:
+        response = forward(request)
+        if sign or not loads_a_table(request):
+            return response
+        reply = response.json()
+        reply["metadata"]["location"] = "s3://0b5c2f1e-orders--table-s3"
+        return response.with_json(reply)
+
+    catalog_proxy.rule = in_a_table_bucket
+    table = proxied.create()
+    table.append(orders([1]))
+    pipeline = open_pipeline(proxied.given(sign).source(table), table.name)
+    assert "S3 Tables" in only_error(pipeline.once("--pin", status=2))
+    assert tags(table) == {}
 
 
 def test_nessie_cannot_hold_it(on_branch: Warehouse, open_pipeline: OpenPipeline) -> None:
