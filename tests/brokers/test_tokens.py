@@ -1,4 +1,4 @@
-"""OAUTHBEARER, against a broker that validates each token by the issuer's JWKS and ends a session with its token."""
+"""OAUTHBEARER, against a broker that validates each token by a JWKS and ends a session with its token."""
 
 import base64
 import json
@@ -19,10 +19,12 @@ from e2e.outcome import assert_delivered_once, assert_goes_on, catch_up
 from e2e.pipeline import Pipeline, kafka_options
 from e2e.program import only_error
 from operating.checking import check
+from stack import issuer as stand_in
+from stack import private_ca
 from stack.http_proxy import HttpProxy, Response
 from stack.issuer import SECRET, Client, Issuer, new_key
 from stack.kafka import Kafka
-from stack.ports import HOST, free_port
+from stack.ports import free_port
 from stack.proxy import Api, Proxy, Request
 
 SHORT_LIFE = 2
@@ -200,24 +202,39 @@ def test_a_token_that_the_broker_refuses(pipeline: Pipeline, issuer: Issuer, tmp
     assert file.read_text() not in failed.stderr
 
 
+@pytest.mark.slow
+def test_a_follower_stops_once_the_broker_refuses_its_tokens(
+    table: RecordedTable, pipeline: Pipeline, issuer: Issuer, client: Client
+) -> None:
+    client.life = SHORT_LIFE
+    worker = pipeline.follow(*by_oidc(issuer, client))
+    catch_up(worker, pipeline, table)
+    client.failure = Response.of_json({"access_token": issuer.sign("stranger", 3600, new_key())})
+    assert worker.status() == 1
+    assert "the brokers refuse the login" in worker.log.splitlines()[-1]
+
+
 def first_token(pipeline: Pipeline, logins: list, flags: list[str], env: Mapping[str, str]) -> str:
     worker = pipeline.start(["run", *pipeline.arguments, *flags], env)
     worker.wait_for("a login", lambda: logins)
     return logins[0][1]["auth"].removeprefix("Bearer ")
 
 
+def aws_keys(empty_folder: Path) -> dict[str, str]:
+    return {
+        "AWS_ACCESS_KEY_ID": "AKIATEST",
+        "AWS_SECRET_ACCESS_KEY": "test/secret+key",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": str(empty_folder / "none"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(empty_folder / "none"),
+    }
+
+
 @pytest.mark.parametrize("session", ["", "IQoJb3/+session=="])
 def test_the_msk_token_is_the_one_that_aws_makes(
     pipeline: Pipeline, logins: list, session: str, monkeypatch: pytest.MonkeyPatch, tmp_path: Path
 ) -> None:
-    env = {
-        "AWS_ACCESS_KEY_ID": "AKIATEST",
-        "AWS_SECRET_ACCESS_KEY": "test/secret+key",
-        "AWS_SESSION_TOKEN": session,
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": str(tmp_path / "none"),
-        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
-    }
+    env = aws_keys(tmp_path) | {"AWS_SESSION_TOKEN": session}
     token = first_token(pipeline, logins, by("aws_msk_iam", {"aws.region": "eu-west-1"}), env)
 
     query = dict(parse_qsl(urlsplit(from_base64(token)).query))
@@ -231,15 +248,32 @@ def test_the_msk_token_is_the_one_that_aws_makes(
     assert token == MSKAuthTokenProvider.generate_auth_token("eu-west-1")[0]
 
 
-def test_googles_token_wraps_an_access_token(pipeline: Pipeline, logins: list, tmp_path: Path) -> None:
-    with HttpProxy(upstream="") as google:
-        granted = {"access_token": "ya29.test", "token_type": "Bearer", "expires_in": 3600}
-        google.rule = lambda *_: Response.of_json(granted)
-        user = {"client_id": "id", "client_secret": "secret", "refresh_token": "refresh"}
-        credentials = tmp_path / "credentials.json"
-        credentials.write_text(json.dumps({"type": "authorized_user", "token_uri": google.url, **user}))
-        env = {"GOOGLE_APPLICATION_CREDENTIALS": str(credentials), "GCE_METADATA_HOST": f"{HOST}:1"}
+def test_an_issuer_with_a_private_authority(pipeline: Pipeline, logins: list, tmp_path: Path) -> None:
+    identity = private_ca.issue(tmp_path)
+    with stand_in.start(identity) as issuer:
+        client = issuer.admit("laketail")
+        flags = [*by_oidc(issuer, client), *kafka_options({"https.ca.location": identity.certificate})]
+        assert first_token(pipeline, logins, flags, {}) in client.tokens
 
+
+def test_the_msk_token_is_signed_by_the_role(pipeline: Pipeline, logins: list, tmp_path: Path) -> None:
+    role = "arn:aws:iam::123456789012:role/writer"
+    granted = (
+        "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ASIAROLE</AccessKeyId>"
+        "<SecretAccessKey>secret</SecretAccessKey><SessionToken>session</SessionToken>"
+        "<Expiration>2100-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>"
+    )
+    with HttpProxy(upstream="") as sts:
+        sts.rule = lambda *_: Response(200, granted.encode())
+        flags = by("aws_msk_iam", {"aws.region": "eu-west-1", "aws.role-arn": role})
+        token = first_token(pipeline, logins, flags, aws_keys(tmp_path) | {"AWS_ENDPOINT_URL_STS": sts.url})
+    assert dict(parse_qsl(sts.requests[0].body.decode()))["RoleArn"] == role
+    query = dict(parse_qsl(urlsplit(from_base64(token)).query))
+    assert query["X-Amz-Credential"].startswith("ASIAROLE/")
+
+
+def test_googles_token_wraps_an_access_token(pipeline: Pipeline, logins: list, tmp_path: Path) -> None:
+    with stand_in.google_user(tmp_path, "ya29.test") as env:
         nameless = program.run("run", *pipeline.arguments, *by("google", {}), env=env, status=2)
         assert "sasl.oauthbearer.google.principal" in only_error(nameless)
         token = first_token(pipeline, logins, by("google", {"google.principal": "ada@example.com"}), env)

@@ -1,4 +1,4 @@
-"""The topics that laketail creates, on two brokers whose policy refuses small segments and that default to one replica."""
+"""New topics, on two brokers that refuse small segments and default to one replica."""
 
 from collections.abc import Iterator
 
@@ -53,7 +53,10 @@ def test_check_and_run_are_refused_alike(
 ) -> None:
     failures = [finding for finding in check(pipeline, *flags, status=1) if finding["result"] == "failed"]
     assert failures
-    for message in [*(finding["message"] for finding in failures), only_error(pipeline.once(*flags, status=1))]:
+    for message in [
+        *(finding["message"] for finding in failures),
+        only_error(pipeline.once(*flags, status=1)),
+    ]:
         assert reason in message
         assert flags[0] in message
     assert table.name not in admin.topics()

@@ -65,11 +65,15 @@ def test_a_fixed_token(table: RecordedTable, feed: Feed, registry: Registry) -> 
     failed = feed.once(*options({"bearer.auth.token": "wrong-horse"}), status=1)
     assert "Unknown token" in only_error(failed)
     assert "wrong-horse" not in failed.stderr
-    feed.once(*options({"bearer.auth.credentials.source": "STATIC_TOKEN", "bearer.auth.token": "right-horse"}))
+    feed.once(
+        *options({"bearer.auth.credentials.source": "STATIC_TOKEN", "bearer.auth.token": "right-horse"})
+    )
     assert feed.rows() == multiset(table.head.rows)
 
 
-def test_a_token_file_is_read_again(table: RecordedTable, feed: Feed, registry: Registry, tmp_path: Path) -> None:
+def test_a_token_file_is_read_again(
+    table: RecordedTable, feed: Feed, registry: Registry, tmp_path: Path
+) -> None:
     file = tmp_path / "token"
     file.write_text("first\n")
     registry.admits = lambda headers: headers.get("authorization") == f"Bearer {file.read_text().strip()}"
@@ -108,6 +112,20 @@ def test_oauth_logs_in_again_when_its_token_is_revoked(
     catch_up(worker, feed.pipeline, table)
     assert client.forms == [{"grant_type": "client_credentials", "scope": "schemas"}] * 2
     assert not [secret for secret in (SECRET, *client.tokens) if secret in worker.log]
+
+
+def test_a_password_as_it_is_typed(feed: Feed, registry: Registry) -> None:
+    registry.login = "key:a/b+c@d"
+    feed.once(*options({"basic.auth.user.info": registry.login}))
+    assert len(feed.values()) == 3
+
+
+def test_googles_credentials(feed: Feed, registry: Registry, tmp_path: Path) -> None:
+    registry.admits = lambda headers: headers.get("authorization") == "Bearer ya29.test"
+    flags = [*feed.flags, *options({"bearer.auth.credentials.source": "GCP"})]
+    with issuer.google_user(tmp_path, "ya29.test") as env:
+        program.run("run", *feed.pipeline.arguments, *flags, "--once", env=env)
+    assert len(feed.values()) == 3
 
 
 def test_a_client_certificate(table: RecordedTable, pipeline: Pipeline, tmp_path: Path) -> None:

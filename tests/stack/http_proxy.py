@@ -67,7 +67,9 @@ Rule = Callable[[Request, Forward], Response]
 class HttpProxy:
     """`rule` decides every answer. The `Host` header is passed on as it came, so that signatures hold."""
 
-    def __init__(self, upstream: str, identity: Identity | None = None, client_ca: Path | None = None) -> None:
+    def __init__(
+        self, upstream: str, identity: Identity | None = None, client_ca: Path | None = None
+    ) -> None:
         self.rule: Rule = lambda request, forward: forward(request)
         self.exchanges: list[tuple[Request, Response]] = []
         self._upstream = urlsplit(upstream).netloc

@@ -1,11 +1,13 @@
 """An OIDC provider inside this process. It signs real tokens, and serves the JWKS that proves them."""
 
 import base64
+import json
 import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 import jwt
@@ -13,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
 
 from stack.http_proxy import HttpProxy, Request, Response
+from stack.tls import Identity
 
 NAME, AUDIENCE = "https://issuer.test", "kafka"
 SECRET = "s3cret/4f1c+9b"
@@ -70,9 +73,21 @@ class Issuer:
 
 
 @contextmanager
-def start() -> Iterator[Issuer]:
-    server = HttpProxy(upstream="")
+def start(identity: Identity | None = None) -> Iterator[Issuer]:
+    server = HttpProxy(upstream="", identity=identity)
     issuer = Issuer(server.url)
     server.rule = lambda request, _: issuer.answer(request)
     with server:
         yield issuer
+
+
+@contextmanager
+def google_user(folder: Path, access_token: str) -> Iterator[dict[str, str]]:
+    """Gives the environment of a Google user, whose token comes from a stand-in."""
+    with HttpProxy(upstream="") as google:
+        granted = {"access_token": access_token, "token_type": "Bearer", "expires_in": 3600}
+        google.rule = lambda *_: Response.of_json(granted)
+        user = {"client_id": "id", "client_secret": "secret", "refresh_token": "refresh"}
+        credentials = folder / "credentials.json"
+        credentials.write_text(json.dumps({"type": "authorized_user", "token_uri": google.url, **user}))
+        yield {"GOOGLE_APPLICATION_CREDENTIALS": str(credentials), "NO_GCE_CHECK": "true"}

@@ -25,7 +25,9 @@ _READY = b"Kafka Server started"
 
 
 def _jars() -> Path:
-    return maven.jars("kafka", [f"org.apache.kafka:kafka_2.13:{VERSION}", "org.slf4j:slf4j-simple:1.7.36"]) / "*"
+    return (
+        maven.jars("kafka", [f"org.apache.kafka:kafka_2.13:{VERSION}", "org.slf4j:slf4j-simple:1.7.36"]) / "*"
+    )
 
 
 def _java(heap: str, main_class: str, *args: str | Path, options: Sequence[str] = ()) -> list[str | Path]:

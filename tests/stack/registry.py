@@ -88,7 +88,9 @@ def _error(status: int, message: str) -> Response:
 
 
 @contextmanager
-def start(identity: Identity | None = None, login: str | None = None, client_ca: Path | None = None) -> Iterator[Registry]:
+def start(
+    identity: Identity | None = None, login: str | None = None, client_ca: Path | None = None
+) -> Iterator[Registry]:
     server = HttpProxy(upstream="", identity=identity, client_ca=client_ca)
     registry = Registry(server.url, login)
     server.rule = lambda request, _: registry.answer(request)
