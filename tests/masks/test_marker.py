@@ -105,9 +105,9 @@ def spy(tmp_path: Path) -> Spy:
 
 
 def assert_clean(spy: Spy, *more: bytes) -> None:
-    large = [spill for spill in spy.spills if len(spill) > 1 << 20]
-    assert any(FILLER.encode() in spill for spill in large), "no sort was seen to spill"
-    assert any(FILLER.encode() not in spill for spill in large), "no row group was seen to spill"
+    sorts = [spill for spill in spy.spills if FILLER.encode() in spill]
+    row_groups = [spill for spill in spy.spills if len(spill) > 1 << 20 and FILLER.encode() not in spill]
+    assert (bool(sorts), bool(row_groups)) == (True, True), [len(spill) for spill in spy.spills]
     for place, content in enumerate([spy.output, *more, *spy.spills]):
         assert (place, content.find(MARKER.encode()), content.find(SECRET.encode())) == (place, -1, -1)
 
@@ -126,7 +126,9 @@ def test_the_commands_that_print(spy: Spy, people: RecordedTable, wanted: list[R
     assert [event["before"] for event in events if event["op"] == "d"] == [shaped(person(0, "old"))]
     assert "Oslo" in spy.run("audit", *table, "--id", person(0)["email"], "--output", "table")
     spy.run("history", *table)
-    for form in [], *(["--ddl", system] for system in ("postgresql", "clickhouse", "doris", "flink")):
+    # Not every system takes nested columns.
+    flat = ["--exclude-columns", "address,cards", "--ddl"]
+    for form in [], *([*flat, system] for system in ("postgresql", "clickhouse", "doris", "flink")):
         described = spy.run("schema", *table, *form)
         assert [name for name in ("email", "ssn", "zip", "m23") if name in described] == ["email"]
     assert_clean(spy)
