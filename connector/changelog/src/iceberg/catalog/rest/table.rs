@@ -17,6 +17,7 @@ use crate::catalog_client::{Answer, Client};
 use crate::iceberg::metadata::Metadata;
 use crate::iceberg::retention::LASTING_REF_AGE_MS;
 use crate::net::{Properties, Token};
+use crate::step::unknown_time;
 use crate::storage::{Grant, RequestSigner};
 use crate::{Error, Result, Setting, TableName};
 
@@ -174,7 +175,7 @@ impl RestTable {
             (StatusCode::NOT_MODIFIED, _) => return Ok(Fetched::Unchanged),
             (StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST, Some(reference)) => {
                 let advice = format!("Check that Nessie has {reference:?}, and the table on it");
-                return Err(Error::missing(format!("{answer}. {advice}")));
+                return Err(unknown_time(reference).unwrap_or_else(|| Error::missing(format!("{answer}. {advice}"))));
             }
             (StatusCode::NOT_FOUND, None) => {
                 if answer.is_error_type(NOT_ICEBERG) {
