@@ -1,6 +1,6 @@
 """Unity Catalog's open-source server on loopback. It checks tokens, and vends fixed keys to MinIO."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ class Unity:
     # The server writes its administrator's token here.
     token_file: Path
 
-    def call(self, method: str, path: str, body: Mapping[str, object] | None = None) -> Any:
+    def call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
         login = {"authorization": f"Bearer {self.token_file.read_text().strip()}"}
         url = f"{self.url}/api/2.1/unity-catalog/{path}"
         response = requests.request(method, url, json=body, headers=login, timeout=60)
