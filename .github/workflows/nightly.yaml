@@ -43,6 +43,8 @@ jobs:
         run: tests/run python -m soak --seed "$GITHUB_RUN_NUMBER" --faults 200
       - if: matrix.check == 'soak' && !cancelled()
         run: tests/run python -m soak --seed "$GITHUB_RUN_NUMBER" --faults 300 --into postgresql
+      - if: matrix.check == 'soak' && !cancelled()
+        run: tests/run python -m soak --seed "$GITHUB_RUN_NUMBER" --faults 300 --shards
       - if: matrix.check == 'fuzz'
         run: fuzz/run 300
 

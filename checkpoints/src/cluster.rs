@@ -113,12 +113,26 @@ impl Cluster {
             Err(fault) if fault.code != Code::TopicAlreadyExists => return Err(self.explain(&doing, fault)),
             _ => {}
         }
+        self.await_partitions(topic, 1, &doing)
+    }
+
+    /// Makes a topic have at least `count` partitions, and gives how many it has.
+    pub(crate) fn add_partitions(&self, topic: &str, count: i32) -> Result<i32> {
+        let doing = format!("give the topic {topic} {count} partitions, one for each shard");
+        match admin::create_partitions(&self.client, topic, count, TIMEOUT) {
+            // Another worker has added them.
+            Err(fault) if fault.code != Code::InvalidPartitions => Err(self.explain(&doing, fault)),
+            _ => self.await_partitions(topic, count, &doing),
+        }
+    }
+
+    fn await_partitions(&self, topic: &str, least: i32, doing: &str) -> Result<i32> {
         let deadline = Instant::now() + TIMEOUT;
         loop {
             match self.partitions(topic) {
-                Ok(Some(count)) if count > 0 => return Ok(count),
+                Ok(Some(count)) if count >= least => return Ok(count),
                 _ if Instant::now() < deadline => std::thread::sleep(PAUSE),
-                _ => return Err(self.explain(&doing, Code::OperationTimedOut)),
+                _ => return Err(self.explain(doing, Code::OperationTimedOut)),
             }
         }
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::shard::Sharding;
 use crate::{Column, Error, Position, Result, Settings, Source, Unfinished};
 
 /// A slot's checkpoints, by table. One that cannot be understood stops only its own table.
@@ -46,6 +47,8 @@ pub struct Checkpoint {
     pub compared: Option<Compared>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redaction: Option<Redaction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Sharding>,
 }
 
 impl Checkpoint {
@@ -55,7 +58,7 @@ impl Checkpoint {
     /// The version that its record needs. It is 2 only with a setting that a reader of version 1 would ignore, and so
     /// send wrong events.
     pub fn version(&self) -> u64 {
-        if self.redaction.is_some() { 2 } else { 1 }
+        if self.redaction.is_some() || self.shard.is_some() { 2 } else { 1 }
     }
 
     /// Says why a record of `version` cannot be read, if it cannot.

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
@@ -24,7 +25,7 @@ pub struct Membership {
     /// With when it replaced one that had failed.
     consumer: Mutex<(Arc<Consumer>, Option<Instant>)>,
     slots: Slots,
-    slot_count: i32,
+    slot_count: Arc<AtomicI32>,
     label: String,
     /// What it posts with its slots' offsets, if its label has changed. Each commit of an offset holds the lock.
     new_label: RwLock<Option<String>>,
@@ -92,8 +93,10 @@ impl Membership {
     pub fn join(store: &Store, label: &str) -> Result<Self> {
         let connection = &store.cluster().connection;
         let session = Self::session(store).as_millis().to_string();
-        let mut config =
-            connection.consumer_config(&store.pipeline, &[(SESSION, &session), ("heartbeat.interval.ms", "1000")]);
+        // Slots that are added for shards are shared out once a member has seen them.
+        let defaults =
+            [(SESSION, &*session), ("heartbeat.interval.ms", "1000"), ("topic.metadata.refresh.interval.ms", "10000")];
+        let mut config = connection.consumer_config(&store.pipeline, &defaults);
         config.set("group.protocol", "classic").set("partition.assignment.strategy", "cooperative-sticky");
         config.set("client.id", client_id::labelled(connection.option("client.id"), label));
         if let Some(instance) = connection.option(INSTANCE_ID) {
@@ -105,13 +108,17 @@ impl Membership {
             config,
             consumer,
             slots,
-            slot_count: store.slots,
+            slot_count: store.partitions.clone(),
             label: label.into(),
             new_label: None.into(),
             topic: store.topic.clone(),
             group: store.pipeline.clone(),
             connection: connection.clone(),
         })
+    }
+
+    fn slot_count(&self) -> i32 {
+        self.slot_count.load(Ordering::Relaxed)
     }
 
     fn consumer(&self) -> Arc<Consumer> {
@@ -188,7 +195,7 @@ impl Membership {
 
     #[doc(hidden)]
     pub fn is_standing_by(&self) -> bool {
-        (0..self.slot_count).all(|slot| self.is_elsewhere(slot))
+        (0..self.slot_count()).all(|slot| self.is_elsewhere(slot))
     }
 
     /// Posts this worker's present label on its slots, and gives the labels that are posted, by slot. A slot has none
@@ -202,7 +209,7 @@ impl Membership {
             self.slots.lock().held(*slot).is_some() && posted.get(slot) != wanted.as_ref()
         };
         let posted = labels_in(&self.offsets()?);
-        let outdated: Vec<i32> = (0..self.slot_count).filter(|slot| is_outdated(slot, &posted)).collect();
+        let outdated: Vec<i32> = (0..self.slot_count()).filter(|slot| is_outdated(slot, &posted)).collect();
         if outdated.is_empty() {
             return Ok(posted);
         }
@@ -223,7 +230,7 @@ impl Membership {
 
     fn offsets(&self) -> Result<TopicPartitionList> {
         let mut slots = TopicPartitionList::new();
-        slots.add_partition_range(&self.topic, 0, self.slot_count - 1);
+        slots.add_partition_range(&self.topic, 0, self.slot_count() - 1);
         self.consumer().committed(&mut slots, TIMEOUT).map_err(|fault| self.explain("read the offsets of", fault))?;
         Ok(slots)
     }

@@ -82,7 +82,7 @@ impl Store {
         let config = cluster.connection.consumer_config(&self.pipeline, &[]);
         let consumer = cluster.connection.consumer(&config)?;
         let mut slots = TopicPartitionList::new();
-        slots.add_partition_range(&self.topic, 0, self.slots - 1);
+        slots.add_partition_range(&self.topic, 0, self.slot_count() - 1);
         consumer
             .committed(&mut slots, TIMEOUT)
             .map_err(|error| cluster.explain(&format!("read the offsets of the group {}", self.pipeline), error))?;

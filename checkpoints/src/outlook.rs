@@ -20,6 +20,7 @@ const DEFAULTS: [(&str, &[&str]); 3] = [
 pub struct Outlook {
     pub is_there: bool,
     pub brokers: usize,
+    pub partitions: Option<i32>,
     /// Of the partition that has the fewest.
     pub replicas: Option<i32>,
     /// Whether records are deleted by age or by size.
@@ -29,19 +30,21 @@ pub struct Outlook {
 impl Cluster {
     #[doc(hidden)]
     pub fn outlook(&self, topic: &NewTopic) -> Result<Outlook> {
-        let is_there = self.partitions(&topic.name)?.is_some();
+        let partitions = self.partitions(&topic.name)?;
+        let is_there = partitions.is_some();
         let layout = self.client.layout(&topic.name, TIMEOUT);
         let layout = layout.map_err(|fault| self.explain(&format!("look up the topic {}", topic.name), fault))?;
         let brokers = layout.brokers.len();
         if is_there {
             let expires = self.settings(&topic.name)?.map(|settings| settings.expires);
-            return Ok(Outlook { is_there, brokers, replicas: layout.fewest_replicas, expires });
+            return Ok(Outlook { is_there, brokers, partitions, replicas: layout.fewest_replicas, expires });
         }
         // Few users may read a broker's settings, and hosted services may have none to show.
         let described = layout.brokers.first().and_then(|id| admin::describe_broker(&self.client, *id, TIMEOUT).ok());
         let defaults = described.unwrap_or_default();
+        let partitions = topic.partitions.or_else(|| defaults.get("num.partitions")?.parse().ok());
         let replicas = topic.replication_factor.or_else(|| defaults.get("default.replication.factor")?.parse().ok());
-        Ok(Outlook { is_there, brokers, replicas, expires: would_expire(topic, &defaults) })
+        Ok(Outlook { is_there, brokers, partitions, replicas, expires: would_expire(topic, &defaults) })
     }
 }
 

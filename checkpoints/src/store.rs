@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
 use crate::new_topic::owned_settings;
 use crate::replay::{Reach, Replay};
-use crate::{Checkpoint, Cluster, Error, Member, NewTopic, Record, Result, full, partition_for};
+use crate::{Checkpoint, Cluster, Error, Member, NewTopic, Record, Result, full};
 
 const REQUIRED_SETTINGS: [(&str, &str); 1] = [("cleanup.policy", "compact")];
 /// The active segment is never compacted, so it is rolled often or start-up would slow down.
@@ -22,6 +23,9 @@ pub struct Store {
     pub(crate) pipeline: String,
     pub(crate) topic: Arc<str>,
     pub(crate) slots: i32,
+    /// Of the checkpoint topic, as last seen.
+    pub(crate) partitions: Arc<AtomicI32>,
+    pub(crate) has_shards: AtomicBool,
     /// Closing a consumer takes a while, which nobody need wait for until the end.
     closing: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -35,7 +39,16 @@ impl Store {
     /// Contacts nobody yet.
     pub fn new(cluster: Cluster, pipeline: &str, slots: i32) -> Self {
         let topic = Self::topic_of(pipeline).into();
-        Self { cluster, pipeline: pipeline.into(), topic, slots, closing: Mutex::default() }
+        let partitions = Arc::new(slots.into());
+        Self {
+            cluster,
+            pipeline: pipeline.into(),
+            topic,
+            slots,
+            partitions,
+            has_shards: false.into(),
+            closing: Mutex::default(),
+        }
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -46,14 +59,11 @@ impl Store {
         &self.topic
     }
 
-    pub fn slot_of(&self, table: &str) -> i32 {
-        partition_for(table.as_bytes(), self.slots)
-    }
-
     /// The pipeline's workers.
     pub fn members(&self) -> Result<Vec<Member>> {
         // A request about a group lingers, so none is made while the brokers are away.
-        self.cluster.partitions(&self.topic)?;
+        let partitions = self.cluster.partitions(&self.topic)?;
+        self.partitions.fetch_max(partitions.unwrap_or(0), Ordering::Relaxed);
         self.cluster.members(&self.pipeline)
     }
 
@@ -91,18 +101,6 @@ impl Store {
         Ok(())
     }
 
-    pub(crate) fn check_slots(&self, partitions: i32) -> Result<()> {
-        if partitions == self.slots {
-            return Ok(());
-        }
-        Err(Error::Checkpoints(format!(
-            "the topic {} has {partitions} partitions, and this pipeline has {} slots. If it was created so, set \
-             slots to {partitions}. If partitions were added, start a new pipeline with another name, and carry \
-             each table's place over with `laketail checkpoint set`",
-            self.topic, self.slots
-        )))
-    }
-
     /// A slot's committed checkpoints. It disturbs no writer.
     pub fn read(&self, slot: i32) -> Result<Checkpoints> {
         self.read_full(slot).map(public_fields)
@@ -113,6 +111,9 @@ impl Store {
     pub fn read_full(&self, slot: i32) -> Result<full::Checkpoints> {
         let Some(partitions) = self.cluster.partitions(&self.topic)? else { return Ok(HashMap::new()) };
         self.check_slots(partitions)?;
+        if slot >= partitions {
+            return Ok(HashMap::new());
+        }
         self.read_to(slot, self.cluster.offsets(&self.topic, slot)?.1)
     }
 
@@ -136,7 +137,18 @@ impl Store {
         partitions: i32,
         each: impl FnMut(Record) -> Result<(), E>,
     ) -> Result<(), E> {
-        let ends = (0..partitions).map(|partition| Ok((partition, self.cluster.offsets(topic, partition)?.1)));
+        self.replay_some(topic, 0..partitions, each)
+    }
+
+    /// [`replay`](Self::replay), of these partitions.
+    #[doc(hidden)]
+    pub fn replay_some<E: From<Error>>(
+        &self,
+        topic: &str,
+        partitions: impl Iterator<Item = i32>,
+        each: impl FnMut(Record) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let ends = partitions.map(|partition| Ok((partition, self.cluster.offsets(topic, partition)?.1)));
         self.replay_to(topic, &ends.collect::<Result<Vec<_>>>()?, Reach::Exactly, each)
     }
 

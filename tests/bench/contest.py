@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from stack import minio
+
 from bench import (
     delta_rs_peer,
     duckdb_peer,
@@ -16,6 +18,7 @@ from bench import (
     formats,
     laketail,
     remote,
+    shards,
     spark_peer,
     tables,
     traffic,
@@ -30,7 +33,6 @@ from bench.shapes.shape import Shape
 from bench.tables import Table
 from bench.usage import Figures, GaveUpError
 from bench.workloads import Workload, workloads
-from stack import minio
 
 PEERS = ("spark", "duckdb", "producer", "delta-rs", "pyiceberg")
 _FOLLOWING: dict[str, tuple[Table, Callable[[Arena], Figures]]] = {
@@ -49,7 +51,8 @@ def tables_by_workload(rows: int) -> dict[str, Table]:
     shaped = {name: Table(name, rows) for name in shapes(rows)}
     in_s3 = {name: ending[local] for name, local in _IN_S3.items()} | {_REQUESTS: tables.SAMPLE}
     past = {"partition-scan": tables.partitioned(rows), "audit": tables.APPENDS}
-    return ending | shaped | past | in_s3 | {name: table for name, (table, _) in _FOLLOWING.items()}
+    split = {shards.name_of(name): ending[name] for name in shards.WORKLOADS}
+    return ending | split | shaped | past | in_s3 | {name: table for name, (table, _) in _FOLLOWING.items()}
 
 
 @dataclass
@@ -69,6 +72,8 @@ class Contest:
         for name, workload in workloads(self.rows).items():
             if name in names:
                 self._run_to_end(name, workload)
+            if shards.name_of(name) in names:
+                self._run_shards(shards.name_of(name), workload)
         for name, shape in shapes(self.rows).items():
             if name in names:
                 self._run_shape(name, shape)
@@ -98,6 +103,13 @@ class Contest:
         if workload.table.is_delta and "delta-rs" in self.peers:
             read_feed = partial(delta_rs_peer.run, workload=workload)
             self._run_peer(name, "delta-rs, change feed", read_feed, self.arena)
+
+    def _run_shards(self, name: str, workload: Workload) -> None:
+        contestants = []
+        for count in shards.COUNTS:
+            measure = partial(shards.costliest_shard, workload=workload, count=count)
+            contestants.append(Contestant(LAKETAIL, one_part(measure, shards.part(count))))
+        self._take_turns(name, contestants, self.arena.repeats)
 
     def _run_shape(self, name: str, shape: Shape) -> None:
         folder = Table(name, self.rows).folder

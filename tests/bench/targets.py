@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench import laketail, remote, tables, travel
+from bench import laketail, remote, shards, tables, travel
 from bench.contestants import LAKETAIL, RELEASE, label
 from bench.results import Results
 from bench.shapes import feed, neighbour, rewrites, upserts
@@ -125,6 +125,14 @@ def _bears_the_pile(workload: str) -> list[Target]:
     ]
 
 
+def _share_of_one_shard(count: int, bound: float) -> Target:
+    workload = shards.name_of("load")
+    one, whole = (_of(workload, "cpu_s", part=shards.part(each)) for each in (count, 1))
+    return Target(
+        workload, f"CPU time of {shards.part(count)} shards ÷ the whole", _ratio(one, whole), "≤", bound
+    )
+
+
 def _commits_per_second(results: Results) -> float:
     return tables.SMALL_COMMITS / results["catch-up"][LAKETAIL]["wall_s"]
 
@@ -138,6 +146,8 @@ TARGETS = [
     _like("load", "load-flat-json", "wall_s", 1),
     _like("load", "load-headers", "wall_s", 2),
     _like("load", "load-hashed", "wall_s", 1.3),
+    _share_of_one_shard(4, 0.4),
+    _share_of_one_shard(16, 0.25),
     _against(RELEASE, "cow", "cpu_s", 0.7),
     _beats_spark("cow", "wall_s", 10),
     _beats_spark("cow", "cpu_s", 10),

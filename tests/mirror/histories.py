@@ -1,15 +1,12 @@
 """Plays recorded table histories into ClickHouse's engine, and compares every value with the recorded rows.
 
-Each case is a JSON file: a table's folder, the files that each stage adds and removes, and the rows after it,
-spelt as in events. A case that ClickHouse cannot take, having no key, is counted apart.
+A case has the rows after each stage, spelt as in events. One that ClickHouse cannot take is counted apart.
 """
 
 import argparse
 import base64
-import gzip
 import json
 import re
-import shutil
 import struct
 import sys
 import tempfile
@@ -20,11 +17,11 @@ from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
-
 from e2e import program
 from e2e.json_values import to_json_value
+from stack import cases, clickhouse_front
+
 from mirror.databases import InClickHouse
-from stack import clickhouse_front
 
 _FAR_YEAR = re.compile(r'"[-+]\d{4,}-\d\d-\d\d')
 # Python's dates begin at the year 1, and the calendar repeats after this many days.
@@ -95,12 +92,12 @@ def compare(found: pa.Table, wanted: list[dict[str, Any]], key: list[str]) -> No
         left.remove(match)
 
 
-def obstacle(case: dict[str, Any]) -> str | None:
+def obstacle(case: cases.Case) -> str | None:
     """Why it is not played."""
     steps = [step for stage in case["stages"] for step in stage["steps"]]
     if not case["key"] or any("." in name for name in case["key"]):
         return "with no key of whole columns"
-    if any("key" in step for step in steps) or case.get("start", "empty") not in ("empty", "load"):
+    if cases.changes_its_key(case) or case.get("start", "empty") not in ("empty", "load"):
         return "with a key that changes, or a later start"
     sides = [stage.get("rows") or [] for stage in case["stages"]] + [step["added"] for step in steps]
     for rows in sides:
@@ -110,26 +107,10 @@ def obstacle(case: dict[str, Any]) -> str | None:
     return None
 
 
-def play(case: dict[str, Any], file: Path, database: InClickHouse, scratch: Path) -> str:
+def play(case: cases.Case, database: InClickHouse, scratch: Path) -> str:
     table = scratch / f"db_{uuid4().hex[:8]}" / "history"
-    command: list[str | Path] = [
-        "run",
-        table,
-        "--once",
-        "--into",
-        database.url,
-        "--trust-listing",
-        *case["args"],
-    ]
-    command += ["--branch", case["branch"]] if case.get("branch") else []
-    for stage in case["stages"]:
-        source = file.parent / stage.get("table", case["table"])
-        everything = [path.relative_to(source) for path in source.rglob("*") if path.is_file()]
-        for name in stage.get("remove", []):
-            (table / name).unlink()
-        for name in stage.get("add", everything):
-            (table / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source / name, table / name)
+    command: list[str | Path] = ["run", table, "--once", "--into", database.url, *cases.arguments(case)]
+    for stage in cases.stages(case, table):
         if _FAR_YEAR.search(json.dumps([stage.get("rows")])):
             assert "a year outside" in program.run(*command, status=3).stderr
             return "stopped at a year that ClickHouse cannot hold"
@@ -149,14 +130,11 @@ def main() -> int:
     parser.add_argument("cases", type=Path, help="the folder of cases")
     outcomes: Counter[str] = Counter()
     with clickhouse_front.start() as front, tempfile.TemporaryDirectory() as scratch:
-        for file in sorted(parser.parse_args().cases.glob("*.json*")):
-            case = json.loads(
-                gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
-            )
+        for case in cases.read_all(parser.parse_args().cases):
             try:
-                outcomes[obstacle(case) or play(case, file, InClickHouse(front), Path(scratch))] += 1
+                outcomes[obstacle(case) or play(case, InClickHouse(front), Path(scratch))] += 1
             except AssertionError as failure:
-                print(f"FAIL {file.name}: {str(failure)[-1000:]}", flush=True)
+                print(f"FAIL {case['file'].name}: {str(failure)[-1000:]}", flush=True)
                 outcomes["failed"] += 1
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
     return 1 if outcomes["failed"] or not outcomes["passed"] else 0

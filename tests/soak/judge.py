@@ -6,12 +6,11 @@ from queue import SimpleQueue
 from typing import Any
 
 from confluent_kafka import Consumer, TopicPartition, murmur2
-
 from e2e import model
 from e2e.events import Event
 from e2e.lake import RecordedTable
 
-PARTITIONS = 2
+PARTITIONS = 4
 
 _Partition = tuple[str, int]
 # A key, and an event or else a tombstone.
@@ -23,9 +22,12 @@ class WrongEvent(AssertionError):
 
 
 class Judge:
-    """Every commit of the soak changes rows, so a table's nth commit is its step n."""
+    """Every commit of the soak changes rows, so a table's nth commit is its step n, unless it has shards."""
 
-    def __init__(self, brokers: str, checkpoints: str) -> None:
+    def __init__(self, brokers: str, checkpoints: str, has_shards: bool) -> None:
+        self._has_shards = has_shards
+        self._places: set[tuple[str, int, int]] = set()
+        self._latest: dict[str, dict[str, Any]] = {}
         self._consumer = Consumer(
             {
                 "bootstrap.servers": brokers,
@@ -73,6 +75,22 @@ class Judge:
     def surplus(self) -> int:
         return sum(map(len, self._arrived.values()))
 
+    def commits_of_shards(self, table: str) -> list[str | None]:
+        """Where each has come to rest. One that is within a step or a handover has no commit."""
+        first = self._latest.get(table, {}).get("shard", {"count": 1})
+
+        def commit(index: int) -> str | None:
+            own = self._latest.get(f"{table}#{index}" if index else table, {})
+            shard = own.get("shard", {})
+            is_current = shard.get("generation") == first.get("generation") and "handover" not in first
+            return (
+                own["position"]["commit"]
+                if own.get("position") and is_current and not own["unfinished"]
+                else None
+            )
+
+        return [commit(index) for index in range(first["count"])]
+
     def check(self, seconds: float) -> None:
         """Reads for up to so long, and raises at the first wrong record."""
         for message in self._consumer.consume(20_000, seconds):
@@ -95,6 +113,7 @@ class Judge:
 
     def _note_checkpoint(self, table: bytes, checkpoint: dict[str, Any]) -> None:
         self.transactions += 1
+        self._latest[table.decode()] = checkpoint
         if checkpoint["unfinished"] and checkpoint["unfinished"]["sent"]:
             self._split_steps.add((table, checkpoint["step"]))
 
@@ -108,12 +127,19 @@ class Judge:
             if place <= last:
                 raise WrongEvent(f"{partition} has step and ordinal {place} after {last}")
             self._last_place[partition] = place
-        self._arrived[partition].append((key, event))
+            if (partition[0], *place) in self._places:
+                raise WrongEvent(f"{partition[0]} has two events with the step and ordinal {place}")
+            self._places.add((partition[0], *place))
+        self._arrived[partition].append((key, event and self._comparable(event)))
+
+    def _comparable(self, event: Event) -> Event:
+        """Shards number their events each for itself."""
+        return event._replace(step=0, ordinal=0) if self._has_shards else event
 
     def _model(self, topic: str, step: int, states: list[model.State]) -> None:
         for event in model.load_then_changes(states[1:]) if step == 1 else model.changes(states):
             key = b'{"id":%d}' % (event.after or event.before or {})["id"]
             expected = self._expected[topic, murmur2(key, PARTITIONS)]
-            expected.append((key, event._replace(step=step)))
+            expected.append((key, self._comparable(event._replace(step=step))))
             if event.op == "d":
                 expected.append((key, None))

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from soak.replica import Replica
-from soak.striker import Striker
 from stack.kafka import Broker
 from stack.proxy import Api, Proxy, Trap
+
+from soak.replica import Replica
+from soak.striker import Striker
 
 SESSION_SECONDS = 6
 _WEIGHTS = {

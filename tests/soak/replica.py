@@ -13,9 +13,9 @@ class Replica:
         self.name = name
         self._args: list[str | Path] = ["run", "--config", config, *options]
         self._logs = config.parent
-        self._lives = 0
+        self.lives = 0
         self.start()
 
     def start(self) -> None:
-        self._lives += 1
-        self.worker = Worker(self._args, self._logs / f"{self.name}-{self._lives}.log")
+        self.lives += 1
+        self.worker = Worker(self._args, self._logs / f"{self.name}-{self.lives}.log")

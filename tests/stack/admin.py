@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import TopicCollection
+from confluent_kafka import KafkaException, TopicCollection
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AclBinding,
     AclOperation,
@@ -86,6 +86,14 @@ class Admin:
     def client_ids(self, group: str) -> list[str]:
         described = self._client.describe_consumer_groups([group])[group].result(90)
         return [member.client_id for member in described.members]
+
+    def slots_of_members(self, group: str) -> list[int]:
+        """How many partitions each member has. It is empty while there is no such group."""
+        try:
+            described = self._client.describe_consumer_groups([group])[group].result(90)
+        except KafkaException:
+            return []
+        return [len(member.assignment.topic_partitions) for member in described.members]
 
     def topic_id(self, topic: str) -> str:
         """As Kafka's own tools print it."""

@@ -113,6 +113,21 @@ pub(crate) fn create_topic(
     }
 }
 
+pub(crate) fn create_partitions(client: &Consumer, name: &str, count: i32, timeout: Duration) -> Result<(), Fault> {
+    // SAFETY: librdkafka copies the name and the request. The results belong to `event`, which outlives them.
+    unsafe {
+        let wanted = rd_kafka_NewPartitions_new(c_string(name)?.as_ptr(), count as usize, null_mut(), 0);
+        let mut wanted = Owned::new(wanted, rd_kafka_NewPartitions_destroy).ok_or(Code::InvalidPartitions)?;
+        let event = request(client, None, (timeout, 2 * timeout), |handle, options, queue| {
+            rd_kafka_CreatePartitions(handle, &mut wanted.0, 1, options, queue)
+        })?;
+        let result = rd_kafka_event_CreatePartitions_result(event.0);
+        let result =
+            *array(|count| rd_kafka_CreatePartitions_result_topics(result, count)).first().ok_or(Code::BadMessage)?;
+        Fault::check(rd_kafka_topic_result_error(result), || owned(rd_kafka_topic_result_error_string(result)))
+    }
+}
+
 pub(crate) fn describe_topic(
     client: &Consumer,
     name: &str,

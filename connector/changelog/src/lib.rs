@@ -45,6 +45,7 @@ mod schema;
 #[doc(hidden)]
 pub mod shape;
 mod short;
+mod sieve;
 mod step;
 mod storage;
 mod table;
@@ -72,6 +73,8 @@ pub use plan::Plan;
 pub use resources::Resources;
 #[doc(hidden)]
 pub use retype::convert_values;
+#[doc(hidden)]
+pub use sieve::Picker;
 pub use step::{Reason, Ref, State, Step};
 #[doc(hidden)]
 pub use storage::{StorageFault, StorageHook, StorageWatch};

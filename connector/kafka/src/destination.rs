@@ -1,11 +1,13 @@
 //! A pipeline's slots in Kafka. A transactional id fences each one, and a consumer group shares them out.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use laketail_checkpoints::full::Checkpoints;
 use laketail_checkpoints::{Member, Membership, NewTopic, Store, partition_for};
 use laketail_pipeline::destination::{Destination, Group, Members, Ownership};
+use laketail_pipeline::shard::{Shard, check_count};
 use laketail_pipeline::table_config::TableConfig;
 use laketail_pipeline::{Error, Kind, Result};
 use parking_lot::Mutex;
@@ -25,6 +27,8 @@ pub struct Kafka {
     checkpoint_topic: NewTopic,
     claims: Arc<Claims>,
     limits: Arc<SizeLimits>,
+    /// By table, the topic and the count of those that are given `--shards`.
+    shards: Mutex<BTreeMap<String, (String, u32)>>,
     /// While this worker is in the group: its place there, and the label of its table list.
     member: Mutex<Option<(Arc<Membership>, String)>>,
 }
@@ -39,6 +43,7 @@ impl Kafka {
             store,
             claims: Arc::default(),
             limits: Arc::default(),
+            shards: Mutex::default(),
             member: None.into(),
         })
     }
@@ -49,6 +54,21 @@ impl Kafka {
 
     pub fn checkpoint_topic(&self) -> &NewTopic {
         &self.checkpoint_topic
+    }
+
+    /// Slots cannot be taken away again, so none is added for shards that their topic has too few partitions for.
+    fn slots_needed(&self) -> Result<i32> {
+        let mut needed = self.store.slot_count();
+        let shards = self.shards.lock().clone();
+        for (table, (topic, count)) in
+            shards.iter().filter(|(_, (_, count))| count.cast_signed() > self.store.slot_count())
+        {
+            if let Some(partitions) = self.store.cluster().partitions(topic).advised()? {
+                check_count(*count, topic, partitions).map_err(|error| error.in_table(table))?;
+            }
+            needed = needed.max(count.cast_signed());
+        }
+        Ok(needed)
     }
 
     fn join_as(&self, label: String) -> Result<()> {
@@ -62,6 +82,16 @@ impl Kafka {
     fn membership(&self) -> Option<Arc<Membership>> {
         self.member.lock().as_ref().map(|(membership, _)| membership.clone())
     }
+}
+
+fn check_shards(shard: Shard, topic: &str, options: &TopicOptions) -> Result<()> {
+    if !shard.is_whole() && options.transaction_topic.is_some() {
+        return Err(Error::usage(
+            "--transaction-topic counts whole steps, and shards take theirs each at its own pace",
+        )
+        .with_advice("Leave out one of the two. --heartbeat tells when all shards have sent a commit"));
+    }
+    options.partitions.map_or(Ok(()), |partitions| check_count(shard.count, topic, partitions))
 }
 
 /// Workers of different releases compare labels, so this hash cannot change.
@@ -79,18 +109,26 @@ impl Destination for Kafka {
         &self.pipeline
     }
 
-    fn slot_of(&self, table: &str) -> i32 {
-        self.store.slot_of(table)
+    fn slot_of(&self, table: &str, shard: u32) -> i32 {
+        self.store.slot_of_shard(table, shard)
     }
 
     fn target(&self, table: &TableConfig, options: &TopicOptions) -> Result<Topic> {
         let name = options.topic_for(&table.name);
         let options = options.for_table(&table.name);
-        self.claims.add(&table.id, &name, &options, self.store.topic())?;
+        if table.shard.is_first() {
+            check_shards(table.shard, &name, &options)?;
+            self.claims.add(&table.id, &name, &options, self.store.topic())?;
+            if let Some(count) = table.options.shards {
+                self.store.expect_shards();
+                self.shards.lock().insert(table.id.clone(), (name.clone(), count));
+            }
+        }
         Ok(Topic {
             name,
             options,
-            table: table.id.clone(),
+            table: table.name.to_string(),
+            shard: table.shard,
             pipeline: self.pipeline.clone(),
             store: self.store.clone(),
             claims: self.claims.clone(),
@@ -101,16 +139,25 @@ impl Destination for Kafka {
 
     fn release(&self, table: &str) {
         self.claims.remove(table);
+        self.shards.lock().remove(table);
     }
 
     fn prepare(&self) -> Result<()> {
-        advised_for(&self.checkpoint_topic, self.store.prepare_as(&self.checkpoint_topic))
+        let needed = self.slots_needed()?;
+        let mut topic = self.checkpoint_topic.clone();
+        topic.partitions = Some(needed);
+        advised_for(&topic, self.store.prepare_as(&topic))?;
+        self.store.add_slots(needed).advised()
     }
 
     fn open(&self, slot: i32) -> Result<(SlotWriter, Checkpoints)> {
         let gone = || Error::new(Kind::Fenced, format!("slot {slot} has gone to another worker"));
         let lease = self.membership().map(|membership| membership.shared_lease(slot).ok_or_else(gone)).transpose()?;
         SlotWriter::open(&self.store, slot, lease, self.limits.clone())
+    }
+
+    fn seize(&self, slot: i32) -> Result<(SlotWriter, Checkpoints)> {
+        SlotWriter::open(&self.store, slot, None, self.limits.clone())
     }
 
     fn read(&self, slot: i32) -> Result<Checkpoints> {

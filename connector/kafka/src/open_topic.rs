@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use laketail_changelog::ChangeBatch;
+use laketail_changelog::{ChangeBatch, Picker};
 use laketail_checkpoints::full::{Checkpoint, Identities};
 use laketail_checkpoints::{Messages, Store};
 use laketail_pipeline::destination::{Announcement, Heartbeat, OpenTarget, Reconcile, StepEncoder, StepInfo};
+use laketail_pipeline::shard::checkpoint_name;
 use laketail_pipeline::stream::{BatchInfo, Emit, Encoder};
 use laketail_pipeline::{Error, Result, policy};
 
@@ -16,6 +17,7 @@ use crate::events::{
     Address, CloudEvents, Encoded, Envelope, Framer, HeartbeatRecords, Markers, MessageEncoder, SchemaRecords,
 };
 use crate::identity;
+use crate::picker::PartitionPicker;
 use crate::reconcile::repair;
 use crate::registry::Registry;
 use crate::size_limits::SizeLimits;
@@ -61,7 +63,7 @@ impl OpenTarget<Encoded> for OpenTopic {
 
     /// Registers the step's schema, if it is new.
     fn encoder(&mut self, info: StepInfo, identities: &mut Identities) -> Result<Arc<dyn StepEncoder<Encoded>>> {
-        let StepInfo { table, number, step, view, .. } = info;
+        let StepInfo { table, shard, number, step, view, .. } = info;
         let registry = self.framer.registry();
         let value = self.framer.values(&self.to.topic, view, identities.value_schema.as_ref())?;
         if let Some(registry) = registry.as_ref().filter(|_| value.registered != identities.value_schema) {
@@ -73,8 +75,9 @@ impl OpenTarget<Encoded> for OpenTopic {
         let transaction = self.markers.as_ref().map(|markers| markers.id(number));
         let envelope = Envelope::new(self.framer.format(), &self.pipeline, table, number, step, view);
         let envelope = envelope.in_transaction(transaction.as_deref());
-        let limit = self.to.limit.for_step(self.limits.refused_in(&self.to.table, number));
-        let to = Address { limit, ..self.to.clone() };
+        let limit =
+            self.to.limit.for_step(self.limits.refused_in(&checkpoint_name(&self.to.table, shard.index), number));
+        let to = Address { shard, limit, ..self.to.clone() };
         let cloud_events = self.has_headers.then(|| {
             CloudEvents::new(&self.pipeline, &self.to.table, envelope.format, number, step.to.time_ms, view.fields())
         });
@@ -128,6 +131,12 @@ impl Encoder for TopicEncoder {
 }
 
 impl StepEncoder<Encoded> for TopicEncoder {
+    fn picker(&self) -> Option<Arc<dyn Picker>> {
+        let shard = self.messages.to.shard;
+        let picker = || Arc::new(PartitionPicker::new(&self.messages, |partition| shard.has_partition(partition))) as _;
+        (!shard.is_whole()).then(picker)
+    }
+
     fn begin(&self) -> Encoded {
         self.markers.as_ref().map(|markers| markers.begin(self.messages.step, self.time_ms)).unwrap_or_default()
     }

@@ -8,6 +8,7 @@ use laketail_checkpoints::full::{Checkpoint, Identities};
 use laketail_checkpoints::{Cluster, NewTopic, Settings, Store, TopicSettings};
 use laketail_pipeline::checkpoint::settings::prints_alike;
 use laketail_pipeline::destination::{Keeps, OpenTarget, Target};
+use laketail_pipeline::shard::Shard;
 use laketail_pipeline::{Error, Result};
 
 use crate::advice::Advise;
@@ -24,6 +25,8 @@ pub struct Topic {
     pub name: String,
     pub options: TopicOptions,
     pub(crate) table: String,
+    /// As the settings have it.
+    pub(crate) shard: Shard,
     pub(crate) pipeline: String,
     pub(crate) store: Arc<Store>,
     pub(crate) claims: Arc<Claims>,
@@ -57,6 +60,7 @@ impl Topic {
     pub(crate) fn address(&self, settings: &Settings) -> Address {
         Address {
             table: self.table.clone(),
+            shard: self.shard,
             topic: settings.topic.as_str().into(),
             partitions: settings.partitions,
             key_names: settings.key.iter().map(|column| column.name.clone()).collect(),
@@ -113,7 +117,7 @@ impl Topic {
         let topic = self.options.event_topic(&self.name);
         let Some(partitions) = self.cluster().partitions(&self.name).advised()? else {
             self.check_creation(has_key)?;
-            return self.ensure(&topic);
+            return self.ensure(&self.with_room_for_shards(topic)?);
         };
         let has_other_partitions = topic.partitions.is_some_and(|asked| asked != partitions);
         if has_other_partitions || topic.replication_factor.is_some() || !topic.settings.is_empty() {
@@ -125,6 +129,15 @@ impl Topic {
             );
         }
         Ok(partitions)
+    }
+
+    /// With no `--partitions`, a new topic has one for each shard if the brokers' default is fewer.
+    fn with_room_for_shards(&self, mut topic: NewTopic) -> Result<NewTopic> {
+        if !self.shard.is_whole() {
+            let default = self.cluster().outlook(&topic).advised()?.partitions;
+            topic.partitions = default.max(Some(self.shard.count.cast_signed()));
+        }
+        Ok(topic)
     }
 
     fn markers(&self) -> Result<Option<Markers>> {
@@ -166,7 +179,7 @@ impl Topic {
     /// Whether a table that shares the topic has a checkpoint, which accounts for its records.
     fn is_accounted_for(&self) -> Result<bool> {
         for table in self.claims.tables_of(&self.name) {
-            if self.store.read(self.store.slot_of(&table)).advised()?.contains_key(&table) {
+            if self.store.read_full(self.store.slot_of(&table)).advised()?.contains_key(&table) {
                 return Ok(true);
             }
         }

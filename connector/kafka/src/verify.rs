@@ -1,24 +1,29 @@
 //! Replays a topic and compares the result with its table at the checkpoint.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use laketail_changelog::{ChangeBatch, Reason, Resources, State};
 use laketail_checkpoints::full::Checkpoint;
 use laketail_checkpoints::{Record, partition_for};
-use laketail_pipeline::Result;
 use laketail_pipeline::checkpoint::{settings, states};
+use laketail_pipeline::shard::Shard;
 use laketail_pipeline::table_config::TableConfig;
+use laketail_pipeline::{Error, Result};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::advice::Advise;
 use crate::events::{Envelope, Framing, MessageEncoder};
+use crate::picker::PartitionPicker;
 use crate::reconcile::decode::{Decoder, Sent};
 use crate::reconcile::evolve::{Evolution, schema_at};
+use crate::reconcile::histories::Histories;
 use crate::reconcile::join::{Input, Meeting, Says, join};
 use crate::reconcile::rows::Shape;
+use crate::stored;
 use crate::topic::Topic;
 
 const EXAMPLES_OF_A_KIND: usize = 3;
@@ -69,7 +74,33 @@ impl Report {
     }
 }
 
-pub fn compare(config: &TableConfig, topic: &Topic, checkpoint: &Checkpoint, resources: &Resources) -> Result<Report> {
+/// `shards` are the checkpoints of all the table's shards. Those that are at one commit are compared in one pass.
+pub fn compare(config: &TableConfig, topic: &Topic, shards: &[Checkpoint], resources: &Resources) -> Result<Report> {
+    let mut by_place = BTreeMap::<_, Vec<&Checkpoint>>::new();
+    for shard in shards {
+        let commit = shard.position.as_ref().map(|position| (position.ts_ms, &position.commit));
+        by_place.entry((commit, schema_at(&shard.schemas, shard.step))).or_default().push(shard);
+    }
+    // With no key, a row's records may lie in the partitions of several shards.
+    if by_place.len() > 1 && shards.iter().any(|shard| shard.settings.key.is_empty()) {
+        return Err(Error::failed("it has no key, so its shards must be at one commit. Let them catch up"));
+    }
+    let mut report = Report { table: config.id.clone(), ..Report::default() };
+    // The report names the commit of the last pass, which is that of the slowest shards.
+    for level in by_place.values().rev() {
+        compare_level(config, topic, level, resources, &mut report)?;
+    }
+    Ok(report)
+}
+
+fn compare_level(
+    config: &TableConfig,
+    topic: &Topic,
+    shards: &[&Checkpoint],
+    resources: &Resources,
+    report: &mut Report,
+) -> Result<()> {
+    let Some(checkpoint) = shards.first() else { return Ok(()) };
     let table = config.open()?;
     let recorded = &checkpoint.settings;
     let format = topic.options.format;
@@ -81,7 +112,7 @@ pub fn compare(config: &TableConfig, topic: &Topic, checkpoint: &Checkpoint, res
     step.schema_id = schema_at(&checkpoint.schemas, checkpoint.step).unwrap_or(step.schema_id);
     step.reason = Reason::Load;
     let choice = settings::choice_to_read(checkpoint, &config.options.read)?;
-    let plan = table.plan_full(&step, &choice)?;
+    let mut plan = table.plan_full(&step, &choice)?;
     let view = plan.view().clone();
     let address = topic.address(recorded);
     let encoder = MessageEncoder {
@@ -93,13 +124,19 @@ pub fn compare(config: &TableConfig, topic: &Topic, checkpoint: &Checkpoint, res
         to: address,
     };
 
+    let histories = Histories::of(shards);
+    if shards.len() < Shard::of(checkpoint).count as usize {
+        plan.narrow(Arc::new(PartitionPicker::new(&encoder, |partition| histories.has(partition))));
+    }
+
     let ignored = settings::compared(config, &table, checkpoint)?.ignored_in(&view)?;
     let shape = Shape::new(&view, format.dialect(), &ignored);
     let defaults = shape.decode(&shape.encode(&view.defaults()?).concat())?;
     let comparison = Comparison {
-        checkpoint,
+        histories: &histories,
+        partitions: recorded.partitions,
         shape: &shape,
-        evolution: Evolution::new(&shape, defaults, &checkpoint.schemas, &table, &choice),
+        evolution: Evolution::new(&shape, defaults, histories.schemas(), &table, &choice),
         decoder: RefCell::new(Decoder::new(format, topic.registry()?)),
         has_key: !recorded.key.is_empty(),
         compacts: store.cluster().settings(&recorded.topic).advised()?.is_none_or(|topic| topic.compacts),
@@ -107,32 +144,35 @@ pub fn compare(config: &TableConfig, topic: &Topic, checkpoint: &Checkpoint, res
     let newest_step = Cell::new(0);
     let fill = |input: &mut Input| {
         let mut last_steps = HashMap::new();
-        store.replay(&recorded.topic, recorded.partitions, |record| {
+        store.replay_some(&recorded.topic, histories.partitions(), |record| {
             comparison.add_record(&record, last_steps.entry(record.partition).or_default(), input)
         })?;
         // Each true event that was replayed has a checkpoint by now.
-        let newest = store.read_full(store.slot_of(&config.id)).advised()?.remove(&config.id).transpose()?;
-        newest_step.set(states::last_step(newest.as_ref()));
+        for shard in shards {
+            let newest = stored::checkpoint(store, &config.id, Shard::of(shard).index)?;
+            newest_step.set(newest_step.get().max(states::last_step(newest.as_ref())));
+        }
         input.table(plan, |batch| comparison.describe(batch, &encoder))
     };
-    let mut report = Report { table: config.id.clone(), commit: to.to_string(), ..Report::default() };
+    report.commit = to.to_string();
     join(resources, &AtomicBool::new(false), fill, |meeting| {
         report.rows += meeting.count(Says::InTable);
         match meeting.later.filter(|step| *step > newest_step.get()) {
             Some(step) => report.note("extra", 1, || {
                 Ok([comparison.show(&meeting.table_detail), format!(r#"{{"step":{step}}}"#).into()])
             }),
-            None if comparison.has_key => comparison.judge_key(meeting, &mut report),
-            None => comparison.judge_row(meeting, &mut report),
+            None if comparison.has_key => comparison.judge_key(meeting, report),
+            None => comparison.judge_row(meeting, report),
         }
     })?;
     report.cut_short = store.cluster().is_cut_short(&recorded.topic).advised()?;
-    Ok(report)
+    Ok(())
 }
 
 /// What goes into the join, and what is made of each meeting. With no key, the row is the key.
 struct Comparison<'a> {
-    checkpoint: &'a Checkpoint,
+    histories: &'a Histories,
+    partitions: i32,
     shape: &'a Shape<'a>,
     evolution: Evolution<'a>,
     decoder: RefCell<Decoder>,
@@ -143,31 +183,35 @@ struct Comparison<'a> {
 impl Comparison<'_> {
     /// `last_step` is that of the partition's record before. A tombstone has no step, and belongs to that one.
     fn add_record(&self, record: &Record, last_step: &mut u64, input: &mut Input) -> Result<()> {
-        let Self { checkpoint, has_key, .. } = *self;
+        let has_key = self.has_key;
+        let history = self.histories.of_partition(record.partition)?;
         let mut decoder = self.decoder.borrow_mut();
         let key = record.key.unwrap_or_default();
         let place = || format!(r#"{{"partition":{},"offset":{}}}"#, record.partition, record.offset).into_bytes();
         // Another producer's record may be in a partition that is not its key's. There it says nothing of the key's row.
-        let is_misplaced = has_key && record.partition != partition_for(key, checkpoint.settings.partitions);
+        let is_misplaced = has_key && record.partition != partition_for(key, self.partitions);
         let misplaced_key = || [format!("partition {} ", record.partition).as_bytes(), key].concat();
-        let event = match record.value.map(|value| decoder.decode(value)).transpose()? {
+        let mut event = match record.value.map(|value| decoder.decode(value)).transpose()? {
             Some(None) if is_misplaced => return input.record(&misplaced_key(), record, Says::Unreadable, &place()),
             Some(None) => return input.record(if has_key { key } else { b"" }, record, Says::Unreadable, &place()),
             event => event.flatten(),
         };
         let step = event.as_ref().map_or(*last_step, |event| event.step);
         *last_step = step;
+        if let Some(event) = &mut event {
+            event.step = history.common_step(step);
+        }
         let new_row = || event.as_ref().and_then(|event| Some(event.detail(event.after.as_ref()?)));
 
         if is_misplaced {
             // A reload or a repair supersedes it.
-            let is_superseded = checkpoint.schemas.first().is_some_and(|(first, _)| step < *first);
+            let is_superseded = history.first_step().is_some_and(|first| step < first);
             return match new_row().filter(|_| !is_superseded) {
                 Some(row) => input.record(&misplaced_key(), record, Says::Present, &row),
                 None => input.record(&misplaced_key(), record, Says::Absent, &[]),
             };
         }
-        if step > checkpoint.step {
+        if step > history.last_step {
             return input.record(&if has_key { key.into() } else { place() }, record, Says::Later, &step.to_be_bytes());
         }
         if has_key {

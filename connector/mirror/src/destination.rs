@@ -87,7 +87,8 @@ impl Destination for Mirror {
         &self.store.pipeline
     }
 
-    fn slot_of(&self, table: &str) -> i32 {
+    /// A mirror has no shards.
+    fn slot_of(&self, table: &str, _: u32) -> i32 {
         self.store.slot_of(table)
     }
 

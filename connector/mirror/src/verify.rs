@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use laketail_changelog::{Plan, Reason, Resources, State, Step};
 use laketail_pipeline::checkpoint::{settings, states};
 use laketail_pipeline::destination::StepInfo;
+use laketail_pipeline::shard::Shard;
 use laketail_pipeline::table_config::TableConfig;
 use laketail_pipeline::{Error, Result};
 use serde::Serialize;
@@ -72,7 +73,14 @@ pub fn compare(config: &TableConfig, copy: &MirroredTable, resources: &Resources
     let step = Step { reason: Reason::Load, schema_id: record.copy.schema_id, ..whole };
     let plan = table.plan_full(&step, &settings::choice_to_read(checkpoint, &config.options.read)?)?;
     let ignored = settings::compared(config, &table, checkpoint)?.ignored_in(plan.view())?;
-    let info = StepInfo { table: table.name(), number: 0, step: &step, view: plan.view(), ignored: &ignored };
+    let info = StepInfo {
+        table: table.name(),
+        shard: Shard::WHOLE,
+        number: 0,
+        step: &step,
+        view: plan.view(),
+        ignored: &ignored,
+    };
     let job =
         Arc::new(Job { purpose: Purpose::Comparison, stage: database.scratch_table(), ..Job::new(&copy.place, info) });
 

@@ -52,6 +52,16 @@ pub struct Lag {
     pub expiry_seconds: Option<f64>,
 }
 
+impl Lag {
+    pub fn greater(self, other: Self) -> Self {
+        Self {
+            commits: self.commits.max(other.commits),
+            seconds: self.seconds.max(other.seconds),
+            expiry_seconds: self.expiry_seconds.into_iter().chain(other.expiry_seconds).reduce(f64::min),
+        }
+    }
+}
+
 impl Backlog {
     /// `table` was read at `seen`.
     pub fn new(table: &Table, checkpoint: &Checkpoint, steps: &[Step], seen: Instant) -> Self {

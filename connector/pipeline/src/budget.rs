@@ -47,6 +47,15 @@ pub struct Share {
     pub part_changes: usize,
 }
 
+impl Share {
+    /// What each of `steps` may use, if they read at once.
+    pub fn divided_by(&self, steps: usize) -> Self {
+        let Resources { memory, threads, spill_dir } = self.resources.clone();
+        let resources = Resources { memory: memory / steps, threads: (threads / steps).max(1), spill_dir };
+        Self { resources, chunk_bytes: self.chunk_bytes.div_ceil(steps), ..*self }
+    }
+}
+
 impl Budget {
     pub fn new(options: &Limits, slots: usize) -> Result<Self> {
         let spill_dir = options.spill_dir.as_deref();

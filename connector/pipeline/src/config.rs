@@ -127,6 +127,8 @@ pub struct TableOptions {
     /// `None` goes on too, but notices a change only at the commit after it.
     pub on_schema_change: Option<OnSchemaChange>,
     pub settle: Option<Duration>,
+    /// `None` is one.
+    pub shards: Option<u32>,
     pub trust_listing: bool,
     pub pin: bool,
     pub pin_interval: Duration,
@@ -144,6 +146,7 @@ impl Default for TableOptions {
             on_lost_history: OnLostHistory::Stop,
             on_schema_change: None,
             settle: None,
+            shards: None,
             trust_listing: false,
             pin: false,
             pin_interval: Duration::from_secs(60),

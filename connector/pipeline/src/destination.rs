@@ -8,11 +8,13 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use laketail_changelog::shape::{Field, SchemaChange};
-use laketail_changelog::{Plan, Resources, Step, TableName, View};
+use laketail_changelog::{Picker, Plan, Resources, Step, TableName, View};
 use laketail_checkpoints::Settings;
 use laketail_checkpoints::full::{Checkpoint, Checkpoints, Identities};
+pub use laketail_checkpoints::shard::Heartbeat;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
+use crate::shard::Shard;
 use crate::stream::{Emit, Encoder};
 use crate::table_config::TableConfig;
 
@@ -27,8 +29,12 @@ pub trait Destination: Group + Send + Sync + 'static {
     /// The pipeline's name.
     fn pipeline(&self) -> &str;
 
-    /// The same for every worker, and for the life of the pipeline.
-    fn slot_of(&self, table: &str) -> i32;
+    /// The same for every worker, and for the life of the pipeline. No two shards of a table have the same one.
+    fn slot_of(&self, table: &str, shard: u32) -> i32;
+
+    fn slot_for(&self, config: &TableConfig) -> i32 {
+        self.slot_of(&config.name.to_string(), config.shard.index)
+    }
 
     /// Gives a table its target, and refuses one that would collide with another table's. It contacts nobody.
     fn target(&self, table: &TableConfig, options: &Self::Options) -> Result<Self::Target>;
@@ -45,6 +51,11 @@ pub trait Destination: Group + Send + Sync + 'static {
     /// already on its way. The checkpoints show every commit that was made, also one that was reported as failed.
     /// A member of the group fails with [`Fenced`](crate::Kind::Fenced) if it knows the slot to be another's.
     fn open(&self, slot: i32) -> Result<(Self::Writer, Checkpoints)>;
+
+    /// [`open`](Self::open), whoever the group has given the slot to.
+    fn seize(&self, slot: i32) -> Result<(Self::Writer, Checkpoints)> {
+        self.open(slot)
+    }
 
     /// The slot's committed checkpoints. It disturbs no writer, so they may be out of date at once.
     fn read(&self, slot: i32) -> Result<Checkpoints>;
@@ -129,6 +140,14 @@ pub enum Commit {
     DoneButReopen,
     /// Nothing is stored. The destination has learnt one of its own limits, and the changes must be encoded anew.
     Declined,
+}
+
+/// For a writer that was opened for this one commit.
+pub fn commit_alone<W: Writer>(writer: &mut W, table: &str, batch: W::Batch, checkpoint: &Checkpoint) -> Result<()> {
+    match writer.commit(table, batch, checkpoint)? {
+        Commit::Done | Commit::DoneButReopen => Ok(()),
+        Commit::Declined => Err(Error::new(Kind::Unavailable, "its new checkpoint was declined")),
+    }
 }
 
 /// A table that has stopped.
@@ -260,15 +279,6 @@ pub trait OpenTarget<B>: Send {
     }
 }
 
-/// Says that every change up to `commit` is committed, and that the table had no later commit at `time_ms`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Heartbeat {
-    pub commit: String,
-    /// The number of the last finished step.
-    pub step: u64,
-    pub time_ms: i64,
-}
-
 #[derive(Clone, Copy)]
 pub struct Announcement<'a> {
     pub step: StepInfo<'a>,
@@ -284,6 +294,7 @@ pub struct Announcement<'a> {
 #[derive(Clone, Copy)]
 pub struct StepInfo<'a> {
     pub table: &'a TableName,
+    pub shard: Shard,
     pub number: u64,
     pub step: &'a Step,
     pub view: &'a View,
@@ -293,6 +304,11 @@ pub struct StepInfo<'a> {
 
 /// Encodes one step. Each change gives one event or one dead letter, whatever the batches that it comes in.
 pub trait StepEncoder<B>: Encoder<Output = B> {
+    /// Picks the rows of the step's shard, if it is one of several. Only those are given to the encoder.
+    fn picker(&self) -> Option<Arc<dyn Picker>> {
+        None
+    }
+
     /// What is committed before the step's first event. A step with no change has none.
     fn begin(&self) -> B;
 

@@ -3,12 +3,13 @@
 use laketail_changelog::{Reason, Ref, State, Step};
 use laketail_checkpoints::full::{Checkpoint, Identities, Repair};
 
-use crate::checkpoint::{redaction, reload, settings, shape, start, states};
+use crate::checkpoint::{redaction, reload, settings, shape, shards, start, states};
 use crate::clock::now_ms;
-use crate::destination::{Commit, Destination, Target, Writer};
-use crate::error::{Error, Kind, Result};
+use crate::destination::{Destination, Target, commit_alone};
+use crate::error::{Error, Result};
 use crate::policy::Role;
 use crate::retry;
+use crate::shard::{Shard, checkpoint_name};
 use crate::shutdown::Shutdown;
 use crate::table_config::TableConfig;
 use crate::waiting;
@@ -26,6 +27,8 @@ pub enum Edit<'a> {
 }
 
 /// Opens the table's slot as its writer, and gives the new checkpoint. A running owner is fenced, and goes on from it.
+///
+/// `config` is that of shard 0. Whoever follows that shard next takes the others along, by a handover.
 pub fn apply<D: Destination>(
     edit: Edit,
     destination: &D,
@@ -34,23 +37,22 @@ pub fn apply<D: Destination>(
 ) -> Result<Option<Checkpoint>> {
     let attempt = || {
         destination.prepare()?;
-        let (mut writer, mut checkpoints) = destination.open(destination.slot_of(&config.id))?;
+        let (mut writer, mut checkpoints) = destination.open(destination.slot_for(config))?;
         let old = match checkpoints.remove(&config.id) {
             Some(stored) => Some(stored?),
             None => in_place_of_lost(edit, target)?,
         };
+        let old = old.as_ref();
+        let restart = |new| shards::restart(old, new, config.shard.count);
         let new = match edit {
-            Edit::Set(to) => set(config, target, old.as_ref(), to)?,
-            Edit::Reset => reset(old.as_ref()),
-            Edit::Reload => send_again(None, config, target, old.as_ref())?,
-            Edit::Repair => send_again(Some(Repair::Differences), config, target, old.as_ref())?,
-            Edit::Accept => accept(config, old.as_ref())?,
+            Edit::Set(to) => restart(set(config, target, old, to)?),
+            Edit::Reset => restart(reset(old)),
+            Edit::Reload => send_again(None, config, target, old)?,
+            Edit::Repair => send_again(Some(Repair::Differences), config, target, old)?,
+            Edit::Accept => accept(destination, config, old)?,
         };
-        let end = reload::end_of_dropped_step(target, old.as_ref(), &new)?;
-        match writer.commit(&config.id, end, &new)? {
-            Commit::Done | Commit::DoneButReopen => Ok(new),
-            Commit::Declined => Err(Error::new(Kind::Unavailable, "its new checkpoint was declined")),
-        }
+        commit_alone(&mut writer, &config.id, reload::end_of_dropped_step(target, old, &new)?, &new)?;
+        Ok(new)
     };
     retry::until_done(Role::Command, &Shutdown::default(), attempt).map_err(|error| error.in_table(&config.id))
 }
@@ -69,20 +71,39 @@ fn send_again(
     target: &impl Target,
     old: Option<&Checkpoint>,
 ) -> Result<Checkpoint> {
+    let count = config.shard.count;
+    // A reload that is under way goes on only if all the shards are in it.
+    let dropped = old.filter(|old| !shards::shares_its_step(old, count)).map(|old| Checkpoint {
+        step: states::last_step(Some(old)),
+        unfinished: None,
+        ..old.clone()
+    });
+    let old = dropped.as_ref().or(old);
     let mut new = reload::request(repair, config, target, &config.open()?, old)?;
+    let goes_on = Some(&new) == old;
     if let (Some(shape), Some(step)) = (&mut new.shape, &new.unfinished)
         && step.sent == 0
     {
         shape.accepted = Some(step.schema_id);
     }
-    Ok(new)
+    Ok(if goes_on { new } else { shards::restart(old, new, count) })
 }
 
-fn accept(config: &TableConfig, old: Option<&Checkpoint>) -> Result<Checkpoint> {
-    let Some(old) = old.filter(|old| old.position.is_some()) else {
+/// It stores the checkpoints of the other shards, and gives that of shard 0.
+fn accept<D: Destination>(destination: &D, config: &TableConfig, old: Option<&Checkpoint>) -> Result<Checkpoint> {
+    let Some(first) = old.filter(|old| old.position.is_some()) else {
         return Err(Error::usage("it has no checkpoint, so no schema change is waiting. Check --name"));
     };
-    waiting::accept(config, &config.open()?, old.clone())
+    let table = config.open()?;
+    for index in 1..Shard::of(first).count {
+        let name = checkpoint_name(&config.id, index);
+        let (mut writer, mut checkpoints) = destination.open(destination.slot_of(&config.id, index))?;
+        let own = checkpoints.remove(&name).transpose()?;
+        if let Some(own) = own.filter(|own| shards::has_begun(first, Some(own))) {
+            commit_alone(&mut writer, &name, D::Batch::default(), &waiting::accept(config, &table, own)?)?;
+        }
+    }
+    waiting::accept(config, &table, first.clone())
 }
 
 fn set(config: &TableConfig, target: &impl Target, old: Option<&Checkpoint>, to: &Ref) -> Result<Checkpoint> {
@@ -108,6 +129,7 @@ fn set(config: &TableConfig, target: &impl Target, old: Option<&Checkpoint>, to:
             new.redaction = old.redaction.clone();
             new.implied_key = old.implied_key;
             new.schemas = old.schemas.clone();
+            new.shard = old.shard.clone();
         }
         None => {
             new.redaction = redaction::fix(config, &table, placed, new.step)?;

@@ -79,6 +79,7 @@ struct Details {
     setting: Option<&'static str>,
     /// A table, a namespace or a folder does not exist.
     is_missing: bool,
+    awaited_shard: Option<u32>,
     message: String,
     advice: Option<String>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
@@ -93,6 +94,7 @@ impl Error {
             file: None,
             setting: None,
             is_missing: false,
+            awaited_shard: None,
             message: message.to_string(),
             advice: None,
             source: None,
@@ -113,6 +115,13 @@ impl Error {
 
     pub fn mismatch(message: impl Display) -> Self {
         Self::new(Kind::Mismatch, message)
+    }
+
+    /// A shard cannot go on until the table's shard of this index has.
+    pub fn awaiting_shard(index: u32, message: impl Display) -> Self {
+        let mut error = Self::new(Kind::Unavailable, message);
+        error.0.awaited_shard = Some(index);
+        error
     }
 
     /// For the latest panic.
@@ -178,6 +187,10 @@ impl Error {
 
     pub fn setting(&self) -> Option<&'static str> {
         self.0.setting
+    }
+
+    pub fn awaited_shard(&self) -> Option<u32> {
+        self.0.awaited_shard
     }
 
     pub fn is_missing(&self) -> bool {

@@ -18,6 +18,7 @@ pub mod policy;
 mod presence;
 pub mod reshaping;
 pub mod retry;
+pub mod shard;
 pub mod shutdown;
 pub mod status;
 pub mod stream;

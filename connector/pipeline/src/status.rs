@@ -42,7 +42,7 @@ struct Row {
 }
 
 pub enum Trouble {
-    /// The table does not exist yet.
+    /// The table does not exist yet, or another of its shards must go first.
     Awaited(Error),
     Retrying(Error),
     Stopped(Error),
@@ -78,6 +78,17 @@ impl TableState {
     pub const ALL: [Self; 6] =
         [Self::Following, Self::Loading, Self::Waiting, Self::Retrying, Self::Stopped, Self::Standby];
 
+    fn gravity(self) -> u8 {
+        match self {
+            Self::Standby => 0,
+            Self::Following => 1,
+            Self::Loading => 2,
+            Self::Waiting => 3,
+            Self::Retrying => 4,
+            Self::Stopped => 5,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Following => "following",
@@ -100,6 +111,26 @@ pub struct TableReport {
     pub loaded: Option<f64>,
 }
 
+impl TableReport {
+    /// Takes in another shard of the table.
+    fn with(self, other: Self) -> Self {
+        let lags = self.lag.into_iter().chain(other.lag);
+        let oldest_poll = lags.clone().map(|(_, age)| age).max();
+        Self {
+            state: std::cmp::max_by_key(self.state, other.state, |state| state.gravity()),
+            lag: lags.map(|(lag, _)| lag).reduce(Lag::greater).zip(oldest_poll),
+            loaded: self.loaded.into_iter().chain(other.loaded).reduce(f64::min),
+            ..self
+        }
+    }
+}
+
+impl Row {
+    fn stop(&self) -> Option<&Error> {
+        if let Some(Trouble::Stopped(why)) = &self.trouble { Some(why) } else { None }
+    }
+}
+
 /// What the worker's tasks write.
 impl Status {
     /// It replaces the row of the same table with other settings.
@@ -107,7 +138,7 @@ impl Status {
         let mut inner = self.0.lock();
         inner.slots.entry(slot).or_insert(SlotState::Unassigned);
         if !inner.tables.get(&config.id).is_some_and(|row| Arc::ptr_eq(&row.config, config)) {
-            telemetry::table_found(&config.id);
+            telemetry::table_found(&config.name.to_string());
             let row = Row { config: config.clone(), slot, checkpoint: None, trouble: None, backlog: None, loaded: 0.0 };
             inner.tables.insert(config.id.clone(), row);
         }
@@ -186,9 +217,23 @@ impl Status {
 
 /// What is read from it.
 impl Status {
+    /// One for each table that has a shard which has stopped.
     pub(crate) fn stops(&self) -> Vec<Error> {
-        let stop = |row: &Row| if let Some(Trouble::Stopped(why)) = &row.trouble { Some(why.clone()) } else { None };
-        self.0.lock().rows().filter_map(stop).collect()
+        let inner = self.0.lock();
+        let mut by_table = BTreeMap::new();
+        for (row, why) in inner.rows().filter_map(|row| Some((row, row.stop()?))) {
+            by_table.entry(row.config.name.to_string()).or_insert_with(|| why.clone());
+        }
+        by_table.into_values().collect()
+    }
+
+    /// A table that is not split counts as one.
+    pub(crate) fn stopped_shards(&self) -> usize {
+        self.0.lock().rows().filter_map(Row::stop).count()
+    }
+
+    pub(crate) fn stop_of(&self, shard: &str) -> Option<Error> {
+        self.0.lock().tables.get(shard)?.stop().cloned()
     }
 
     /// The tables whose heads have gone unread for `grace` beyond their `--poll`, with their checkpoints.
@@ -200,6 +245,7 @@ impl Status {
         self.0.lock().rows().filter(is_overdue).filter_map(place).collect()
     }
 
+    /// Of a table's shards in this worker, the one that is worst off counts.
     pub fn tables(&self) -> Vec<TableReport> {
         let inner = self.0.lock();
         let read = |row: &Row| {
@@ -207,13 +253,21 @@ impl Status {
             let step = row.checkpoint.as_ref().map_or(0, |at| at.step);
             let backlog = row.backlog.as_ref().filter(|_| state != TableState::Standby);
             TableReport {
-                table: row.config.id.clone(),
+                table: row.config.name.to_string(),
                 state,
                 lag: backlog.map(|backlog| (backlog.lag(step), backlog.seen.elapsed())),
                 loaded: row.checkpoint.as_ref().is_some_and(states::is_loading).then_some(row.loaded),
             }
         };
-        inner.rows().map(read).collect()
+        let mut by_table = BTreeMap::<String, TableReport>::new();
+        for shard in inner.rows().map(read) {
+            let report = match by_table.remove(&shard.table) {
+                Some(others) => others.with(shard),
+                None => shard,
+            };
+            by_table.insert(report.table.clone(), report);
+        }
+        by_table.into_values().collect()
     }
 
     /// Why the worker is not doing all of its job.

@@ -9,6 +9,7 @@ use laketail_changelog::{Catalog, StorageWatch, Table, TableName};
 use crate::config::TableOptions;
 use crate::error::{Error, Kind, Result};
 use crate::presence::Presence;
+use crate::shard::{Shard, checkpoint_name};
 
 /// Where a table is. Finding that may take a call to storage, so it is done once.
 #[derive(Clone)]
@@ -45,8 +46,9 @@ fn foreseen_name(location: &str) -> Option<TableName> {
 }
 
 pub struct TableConfig {
-    /// `db.table`, which its checkpoint and slot go by.
+    /// What its checkpoint goes by: `db.table`, and `db.table#1` for its shard 1.
     pub id: String,
+    pub shard: Shard,
     /// Its alias, if it has one.
     pub name: TableName,
     /// Its name or path, as the catalog takes it.
@@ -68,6 +70,7 @@ impl TableConfig {
         let catalog = catalog.with_storage_watch(watch.clone());
         Self {
             id: name.to_string(),
+            shard: Shard { index: 0, count: options.shards.unwrap_or(1) },
             name,
             location: place.location.clone(),
             options,
@@ -77,6 +80,16 @@ impl TableConfig {
             catalog,
             was_there: was_listed.into(),
         }
+    }
+
+    /// One config for each of the table's shards, this one first.
+    pub(crate) fn split(self) -> Vec<Self> {
+        let of_shard = |shard: Shard| {
+            let was_listed = self.was_there.load(Ordering::Relaxed);
+            let whole = Self::new(self.place.clone(), self.options.clone(), &self.catalog, was_listed);
+            Self { id: checkpoint_name(&whole.id, shard.index), shard, ..whole }
+        };
+        Shard::all(self.shard.count).map(of_shard).collect()
     }
 
     /// `earlier` is the same table with the settings that it had so far.

@@ -9,6 +9,7 @@ use laketail_changelog::{Outcome, Step};
 use crate::clock::roughly;
 use crate::destination::Counts;
 use crate::error::Error;
+use crate::table_config::TableConfig;
 
 /// Those whose only label is `table`, with their help.
 pub const TABLE_COUNTERS: [(&str, &str); 7] = [
@@ -36,8 +37,12 @@ pub fn chunk_committed(table: &str, events: Counts, bytes: usize) {
     metrics::counter!("laketail_bytes_total", "table" => table.to_owned()).increment(bytes as u64);
 }
 
-pub fn step_committed(table: &str, number: u64, step: &Step, events: u64, time: Duration) {
-    metrics::counter!("laketail_steps_total", "table" => table.to_owned()).increment(1);
+/// The log has a line for each shard, and the table's steps are counted by shard 0.
+pub fn step_committed(config: &TableConfig, number: u64, step: &Step, events: u64, time: Duration) {
+    let table = &config.id;
+    if config.shard.is_first() {
+        metrics::counter!("laketail_steps_total", "table" => table.clone()).increment(1);
+    }
     metrics::histogram!("laketail_step_duration_seconds").record(time);
     let (reason, from, to, seconds) = (step.reason.name(), &step.from, &step.to, time.as_millis() as f64 / 1000.0);
     tracing::info!(

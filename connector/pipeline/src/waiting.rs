@@ -8,18 +8,20 @@ use crate::checkpoint::shape;
 use crate::config::OnSchemaChange;
 use crate::error::Result;
 use crate::reshaping::{Reshaping, Rules};
+use crate::shard::{Shard, checkpoint_name};
 use crate::table_config::TableConfig;
 use crate::{backlog, itinerary};
 
 /// `checkpoint`, with leave to pass the next change. One that comes later needs its own.
 pub fn accept(config: &TableConfig, table: &Table, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
     let rules = Rules { on_change: Some(OnSchemaChange::Stop), log: None };
+    let name = checkpoint_name(&config.id, Shard::of(&checkpoint).index);
     match (next_change(config, rules, table, &mut checkpoint, usize::MAX)?, &mut checkpoint.shape) {
         (Some(next), Some(shape)) => {
-            tracing::info!("{}: accepted: {}", config.id, in_words(&next.changes).escape_debug());
+            tracing::info!("{name}: accepted: {}", in_words(&next.changes).escape_debug());
             shape.accepted = next.shape.schema_id;
         }
-        _ => tracing::warn!("{}: no schema change is waiting, so none is accepted", config.id),
+        _ => tracing::warn!("{name}: no schema change is waiting, so none is accepted"),
     }
     Ok(checkpoint)
 }

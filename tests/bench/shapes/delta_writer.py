@@ -9,9 +9,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import Schema
-
 from delta.handmade import Action, Handmade
+from deltalake import Schema
 
 
 def generate(query: str) -> pa.Table:

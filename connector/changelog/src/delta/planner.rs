@@ -116,6 +116,7 @@ impl Planner<'_> {
             rows_read: Arc::default(),
             corrections: Default::default(),
             ignored: Vec::new(),
+            picker: None,
         })
     }
 

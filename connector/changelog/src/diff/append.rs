@@ -46,6 +46,7 @@ pub(super) fn stream(
         let mut unsent = &selections[..];
         // With no filter, a file's footer says how many changes it gives.
         while view.filter.is_none()
+            && reader.sieve.is_none()
             && output.passed < skip
             && let [first, rest @ ..] = unsent
         {

@@ -23,6 +23,7 @@ use crate::plan::FileChange;
 use crate::read::{Decoding, Reader, Warned, windows};
 use crate::retype::OldRows;
 use crate::shape::Compared;
+use crate::sieve::Sieve;
 use crate::{Error, Plan, Resources, Result, View};
 
 impl Plan {
@@ -83,7 +84,9 @@ impl Plan {
         let rows_read = &self.rows_read;
         let decoding = &Decoding::new(resources, self.view.is_redacted());
         let redaction = &self.view.redaction;
+        let sieve = self.picker.clone().map(|picker| Sieve::new(picker, &self.view));
         let reader = Reader {
+            sieve: sieve.as_ref(),
             storage: &storage,
             naming: &self.naming,
             stop,

@@ -19,9 +19,12 @@ pub(super) fn sort_into(
         |selection: &mut Selection| selection.side == Side::Before && matches!(*selection.rows, Rows::AllBut(_));
     let removed: Vec<Selection> = selections.extract_if(.., is_removed).collect();
     let add = |run: &mut Run, selection: Selection| {
-        for batch in reader.selected(&old_rows.written, &selection) {
+        // A row is picked as it will be sent, so only once it is converted.
+        for batch in (Reader { sieve: None, ..reader }).selected(&old_rows.written, &selection) {
             let (batch, has_lost) = old_rows.convert(&batch?)?;
-            run.add_converted(view, &batch, &has_lost)?;
+            let picked = reader.sieve.map(|sieve| sieve.pick_whole(view, &batch));
+            let is_picked = |(row, _): &(usize, bool)| picked.as_ref().is_none_or(|picked| picked[*row]);
+            run.add_converted(view, &batch, has_lost.into_iter().enumerate().filter(is_picked))?;
         }
         Ok(())
     };

@@ -177,8 +177,13 @@ impl Run<'_, '_> {
     }
 
     /// Adds old rows. One that lost a value when it was converted cancels no other.
-    pub fn add_converted(&mut self, view: &View, batch: &RecordBatch, has_lost: &[bool]) -> Result<()> {
-        self.add_rows(view, batch, has_lost.iter().copied().enumerate(), Side::Before)
+    pub fn add_converted(
+        &mut self,
+        view: &View,
+        batch: &RecordBatch,
+        rows: impl Iterator<Item = (usize, bool)>,
+    ) -> Result<()> {
+        self.add_rows(view, batch, rows, Side::Before)
     }
 
     fn add_rows(

@@ -228,6 +228,7 @@ impl Planner<'_> {
             rows_read: Arc::default(),
             corrections: Default::default(),
             ignored: Vec::new(),
+            picker: None,
         })
     }
 

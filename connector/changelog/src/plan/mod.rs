@@ -15,13 +15,13 @@ pub(crate) use self::change_files::{ChangeFiles, PartitionValues};
 pub(crate) use self::equality::*;
 pub(crate) use self::files::*;
 pub(crate) use self::stored::*;
-use crate::Step;
 use crate::columns::has_unsorted_map;
 use crate::corrections::Corrections;
 use crate::naming::Naming;
 use crate::retype::OldTypes;
 use crate::storage::Storage;
 use crate::view::View;
+use crate::{Picker, Step};
 
 /// Sets apart the digest of a plan that ignores the order of maps' entries.
 const MAP_ORDER_MARK: u64 = 0x6d61_7073;
@@ -48,6 +48,7 @@ pub struct Plan {
     pub(crate) corrections: Corrections,
     /// The indexes of the view's columns in which a difference is no change.
     pub(crate) ignored: Vec<usize>,
+    pub(crate) picker: Option<Arc<dyn Picker>>,
 }
 
 impl Plan {
@@ -114,6 +115,12 @@ impl Plan {
             }
         }
         self.digest.compares_map_order = digest == self.digest.files_and_view;
+    }
+
+    /// Leaves out the rows that `picker` does not want. The others keep their order, and the digest stays the same.
+    #[doc(hidden)]
+    pub fn narrow(&mut self, picker: Arc<dyn Picker>) {
+        self.picker = Some(picker);
     }
 
     /// Has the rewritten data files compared, even where the commit has change files. The digest stays the same.

@@ -8,6 +8,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field as ArrowField, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
+use roaring::RoaringBitmap;
 
 use super::decoding::Decoding;
 use super::recipe::{Mismatch, Origin, Recipe};
@@ -23,6 +24,7 @@ use crate::naming::Naming;
 use crate::plan::{DataFile, FileFormat, Side, StoredFile};
 use crate::redaction::Redaction;
 use crate::schema::{Field, arrow_schema};
+use crate::sieve::Sieve;
 use crate::storage::{File, Storage};
 use crate::{Error, Result, View};
 
@@ -48,11 +50,16 @@ pub(crate) struct Reader<'a> {
     pub decoding: &'a Decoding,
     /// The fields that are asked for say which are masked. This has the secret.
     pub redaction: &'a Redaction,
+    /// It narrows what is read of a [`Selection`].
+    pub sieve: Option<&'a Sieve>,
 }
 
 pub(crate) fn check_stop(stop: &AtomicBool) -> Result<()> {
     if stop.load(Ordering::Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
 }
+
+/// How many of a file's first rows are sifted for each one that is asked for.
+const LOOKED_AT_FOR_ONE: usize = 64;
 
 static NEVER: AtomicBool = AtomicBool::new(false);
 static UNWATCHED: AtomicU64 = AtomicU64::new(0);
@@ -71,6 +78,7 @@ impl<'a> Reader<'a> {
             corrections: &IGNORED,
             decoding: &UNLIMITED,
             redaction: &UNREDACTED,
+            sieve: None,
         }
     }
 
@@ -105,7 +113,7 @@ impl<'a> Reader<'a> {
 
     /// A selection's rows that pass the view's filter.
     pub fn selected(&self, view: &View, Selection { file, rows, .. }: &Selection) -> Batches<'a> {
-        self.batches(&file.stored, Some(file), &view.fields, rows.clone(), view.filter.clone(), &[])
+        self.picked(view, file, &view.fields, rows.clone(), &[])
     }
 
     /// The same, but the text and bytes of the columns at the `coded` indexes may come as dictionaries.
@@ -113,7 +121,7 @@ impl<'a> Reader<'a> {
         let Selection { file, rows, .. } = selection;
         // A filter may test the same columns, and knows no codes.
         let coded = if view.filter.is_none() { coded } else { &[] };
-        self.batches(&file.stored, Some(file), &view.fields, rows.clone(), view.filter.clone(), coded)
+        self.picked(view, file, &view.fields, rows.clone(), coded)
     }
 
     /// Some `fields` of about the first `count` rows that [`selected`](Self::selected) gives.
@@ -124,13 +132,34 @@ impl<'a> Reader<'a> {
         fields: &[Field],
         count: usize,
     ) -> Result<Option<RecordBatch>> {
+        let looked_at = if self.sieve.is_some() { count * LOOKED_AT_FOR_ONE } else { count };
         let rows = match view.filter {
             Some(_) => rows.clone(),
-            None => Arc::new(Rows::Only(rows.positions_from(0).take(count).collect())),
+            None => Arc::new(Rows::Only(rows.positions_from(0).take(looked_at).collect())),
         };
-        let first =
-            self.batches(&file.stored, Some(file), fields, rows, view.filter.clone(), &[]).next().transpose()?;
+        let first = self.picked(view, file, fields, rows, &[]).next().transpose()?;
         Ok(first.map(|batch| batch.slice(0, batch.num_rows().min(count))))
+    }
+
+    /// Those of `rows` that pass the sieve and the view's filter.
+    fn picked(&self, view: &View, file: &DataFile, fields: &[Field], rows: Arc<Rows>, coded: &[usize]) -> Batches<'a> {
+        match self.sift(file, rows) {
+            Ok(rows) => self.batches(&file.stored, Some(file), fields, rows, view.filter.clone(), coded),
+            Err(error) => Batches { reader: *self, masker: None, state: Some(Err(error)) },
+        }
+    }
+
+    /// Reads only the columns that the sieve goes by.
+    fn sift(&self, file: &DataFile, rows: Arc<Rows>) -> Result<Arc<Rows>> {
+        let Some(sieve) = self.sieve else { return Ok(rows) };
+        let uncounted = Reader { rows_read: &UNWATCHED, ..*self };
+        let mut positions = rows.positions_from(0);
+        let mut picked = RoaringBitmap::new();
+        for batch in uncounted.batches(&file.stored, Some(file), &sieve.deciding.fields, rows.clone(), None, &[]) {
+            let verdicts = sieve.pick(&batch?).into_iter().zip(&mut positions);
+            picked.extend(verdicts.filter(|(is_wanted, _)| *is_wanted).map(|(_, position)| position));
+        }
+        Ok(Arc::new(Rows::Only(picked)))
     }
 
     pub fn data(&self, data: &DataFile, fields: &[Field]) -> Batches<'a> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use laketail_changelog::encode::{RowWriter, avro_bytes, avro_long};
 use laketail_changelog::{ChangeBatch, Op, Reason, Step, TableName, View};
 use laketail_pipeline::clock::now_ms;
+use laketail_pipeline::shard::Shard;
 use laketail_pipeline::stream::BatchInfo;
 use serde_json::Value;
 
@@ -36,6 +37,14 @@ pub struct Event {
     pub after: Option<usize>,
     pub ordinal: u64,
     pub is_last: bool,
+}
+
+impl Event {
+    /// Numbers it among the events of all shards. None of those is known to be the last.
+    #[inline]
+    pub fn of_shard(self, shard: Shard) -> Self {
+        Self { ordinal: shard.ordinal(self.ordinal), is_last: self.is_last && shard.is_whole(), ..self }
+    }
 }
 
 pub(super) fn events(batch: &ChangeBatch, info: BatchInfo) -> impl Iterator<Item = Event> {

@@ -8,6 +8,7 @@ use laketail_changelog::encode::{ChangedColumns, Dialect, Keys, count_nans};
 use laketail_changelog::{ChangeBatch, Op};
 use laketail_checkpoints::{Headers, Messages, partition_for};
 use laketail_pipeline::destination::Counts;
+use laketail_pipeline::shard::Shard;
 use laketail_pipeline::stream::BatchInfo;
 use laketail_pipeline::{Error, Result};
 
@@ -27,6 +28,7 @@ const LARGEST_QUOTED_KEY: usize = 4096;
 #[derive(Clone)]
 pub struct Address {
     pub table: String,
+    pub shard: Shard,
     pub topic: Arc<str>,
     pub partitions: i32,
     /// As the first checkpoint fixed them.
@@ -102,7 +104,7 @@ impl MessageEncoder {
         }
 
         let mut key_bytes = Vec::new();
-        let placed = self.place(events(batch, info), &keys, &mut key_bytes);
+        let placed = self.place(events(batch, info).map(|event| event.of_shard(to.shard)), &keys, &mut key_bytes);
         let mut buffer = EventBuffer::new(key_bytes, placed.len());
         for index in by_partition(&placed, to.partitions) {
             let Placed { event, key, partition } = &placed[index];
@@ -117,6 +119,10 @@ impl MessageEncoder {
             }
             let bytes = key.as_ref().map_or(0, Range::len) + value.len() + headers.bytes();
             let partition = partition.unwrap_or_else(|| partition_for(&out[row], to.partitions));
+            // Two shards in one partition would break its order.
+            if !to.shard.is_whole() && !to.shard.has_partition(partition) {
+                return Err(Error::bug());
+            }
 
             let (side, row) = keyed_row(*event);
             let has_null_key = format == Format::ConnectJson && keys[side].has_null(row);

@@ -5,9 +5,9 @@ use laketail_pipeline::Result;
 
 use super::decode::Sent;
 use super::rows::Shape;
-use crate::advice::Advise;
 use crate::config::Format;
 use crate::events::MessageEncoder;
+use crate::stored;
 
 #[derive(Clone, Copy)]
 pub struct Concealment {
@@ -22,8 +22,7 @@ impl Concealment {
         if !encoder.envelope.view.is_redacted() {
             return Ok(Self { last_step: None, needs_key });
         }
-        let table = &encoder.to.table;
-        let checkpoint = store.read_full(store.slot_of(table)).advised()?.remove(table).transpose()?;
+        let checkpoint = stored::checkpoint(store, &encoder.to.table, encoder.to.shard.index)?;
         let after_step = checkpoint.and_then(|checkpoint| checkpoint.redaction).map(|redaction| redaction.after_step);
         Ok(Self { last_step: Some(after_step.unwrap_or(u64::MAX)), needs_key })
     }

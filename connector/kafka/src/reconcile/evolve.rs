@@ -50,10 +50,8 @@ impl<'a> Evolution<'a> {
         }
     }
 
-    /// A row from before the first schema is one that a repair left, having compared it by name in that schema.
     fn schema_of(&self, sent: Sent) -> Option<&Type> {
-        let id = schema_at(self.ids, sent.step).or(self.ids.first().map(|(_, id)| *id))?;
-        self.schemas.get(&id)
+        self.schemas.get(&schema_at(self.ids, sent.step)?)
     }
 }
 

@@ -4,6 +4,7 @@ mod concealment;
 pub mod decode;
 mod differences;
 pub mod evolve;
+pub mod histories;
 pub mod join;
 mod outbox;
 pub mod repair;

@@ -64,7 +64,7 @@ impl<'a> Outbox<'a> {
             _ => Op::Update,
         };
         let (before, after) = (change.before.map(|_| 0), change.after.map(|_| 0));
-        let event = Event { op, before, after, ordinal: self.ordinal, is_last: false };
+        let event = Event { op, before, after, ordinal: self.ordinal, is_last: false }.of_shard(to.shard);
         let rows = [change.before, change.after].map(Option::unwrap_or_default);
         let key = span(&mut self.part.bytes, |out| out.extend_from_slice(change.key));
         let value = span(&mut self.part.bytes, |out| {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use laketail_changelog::{ChangeBatch, Plan, Resources};
-use laketail_checkpoints::{Record, Store};
+use laketail_checkpoints::{Record, Store, partition_for};
 use laketail_pipeline::Result;
 use laketail_pipeline::destination::{Reconcile, Scope};
 use laketail_pipeline::stream::Emit;
@@ -20,10 +20,10 @@ use super::differences::{Differences, describe};
 use super::join::{Input, Meeting, Says, join};
 use super::outbox::{Change, Outbox, stopped};
 use super::rows::Shape;
-use crate::advice::Advise;
 use crate::config::Format;
-use crate::events::{Encoded, MessageEncoder};
+use crate::events::{Address, Encoded, MessageEncoder};
 use crate::registry::Registry;
+use crate::stored;
 
 pub fn reconcile(
     store: &Store,
@@ -85,8 +85,7 @@ fn send_differences(sides: Sides, ignored: &[usize], first_ordinal: u64, emit: E
 
 /// How many of the step's first `sent` changes became dead letters. In doubt it is none, which can only repeat one.
 fn dead_letters_so_far(store: &Store, encoder: &MessageEncoder, sent: u64) -> Result<u64> {
-    let table = &encoder.to.table;
-    let checkpoint = store.read_full(store.slot_of(table)).advised()?.remove(table).transpose()?;
+    let checkpoint = stored::checkpoint(store, &encoder.to.table, encoder.to.shard.index)?;
     let step = checkpoint.filter(|checkpoint| checkpoint.step + 1 == encoder.step).and_then(|found| found.unfinished);
     Ok(step.filter(|step| step.sent == sent).map_or(0, |step| step.dead_letters))
 }
@@ -112,18 +111,24 @@ impl Sides<'_> {
         let decoder = RefCell::new(Decoder::new(encoder.envelope.format, registry));
         let fill = |input: &mut Input| {
             let decoder = &mut decoder.borrow_mut();
-            store.replay(&encoder.to.topic, encoder.to.partitions, |record| note(&record, decoder, input, stop))?;
+            let Address { topic, partitions, shard, .. } = &encoder.to;
+            let own = (0..*partitions).filter(|partition| shard.has_partition(*partition));
+            store.replay_some(topic, own, |record| note(&record, &encoder.to, decoder, input, stop))?;
             input.table(plan, |batch| Ok(describe(batch)))
         };
         join(&resources, stop, fill, |meeting| each(meeting, &decoder.borrow()))
     }
 }
 
-fn note(record: &Record, decoder: &mut Decoder, input: &mut Input, stop: &AtomicBool) -> Result<()> {
+fn note(record: &Record, to: &Address, decoder: &mut Decoder, input: &mut Input, stop: &AtomicBool) -> Result<()> {
     if stop.load(Ordering::Relaxed) {
         return Err(stopped());
     }
     let Some(key) = record.key else { return Ok(()) };
+    // Another producer may have put it here. Only its own shard knows whether the table has that key.
+    if !to.shard.has_partition(partition_for(key, to.partitions)) {
+        return Ok(());
+    }
     match record.value.map(|value| decoder.decode(value)).transpose()? {
         Some(None) => input.record(key, record, Says::Unreadable, &[]),
         Some(Some(ref event)) if let Some(row) = &event.after => {

@@ -61,9 +61,9 @@ impl Backend for Kafka {
         Ok(())
     }
 
-    fn compare(route: &Route<Topic>, checkpoint: &Checkpoint, resources: &Resources) -> Result<Verdict> {
-        let report = compare(&route.config, &route.target, checkpoint, resources)?;
-        let difference = difference(&report, !checkpoint.settings.key.is_empty());
+    fn compare(route: &Route<Topic>, shards: &[Checkpoint], resources: &Resources) -> Result<Verdict> {
+        let report = compare(&route.config, &route.target, shards, resources)?;
+        let difference = difference(&report, shards.iter().any(|shard| !shard.settings.key.is_empty()));
         Ok(Verdict { report: serde_json::to_string(&report).map_err(Error::failed)?, difference })
     }
 }

@@ -44,7 +44,7 @@ impl Backend for Mirror {
     }
 
     /// It reads the checkpoint again, at the same moment as the copy.
-    fn compare(route: &Route<MirroredTable>, _: &Checkpoint, resources: &Resources) -> Result<Verdict> {
+    fn compare(route: &Route<MirroredTable>, _: &[Checkpoint], resources: &Resources) -> Result<Verdict> {
         let report = compare(&route.config, &route.target, resources)?;
         let Report { missing, extra, differing, repeated_keys, .. } = report;
         let difference = (report.differences() > 0).then(|| {

@@ -37,7 +37,8 @@ pub trait Backend: Destination + Sized {
         Ok(())
     }
 
-    fn compare(route: &Route<Self::Target>, checkpoint: &Checkpoint, resources: &Resources) -> Result<Verdict>;
+    /// `shards` has a checkpoint for each of the table's.
+    fn compare(route: &Route<Self::Target>, shards: &[Checkpoint], resources: &Resources) -> Result<Verdict>;
 }
 
 pub struct Verdict {

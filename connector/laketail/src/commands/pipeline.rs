@@ -1,17 +1,19 @@
 //! What the commands that take `run`'s arguments share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, btree_map};
 use std::sync::Arc;
 
 use laketail_changelog::Catalog;
 use laketail_checkpoints::full::{Checkpoint, Checkpoints};
 use laketail_pipeline::budget::Budget;
+use laketail_pipeline::checkpoint::shards;
 use laketail_pipeline::clock::Clock;
 use laketail_pipeline::config::Entry;
 use laketail_pipeline::destination::Destination;
 use laketail_pipeline::discovery::{Discovery, Route, Source};
 use laketail_pipeline::edit::{self, Edit};
 use laketail_pipeline::policy::Role;
+use laketail_pipeline::shard::{Shard, checkpoint_name};
 use laketail_pipeline::shutdown::Shutdown;
 use laketail_pipeline::status::Status;
 use laketail_pipeline::worker::{self, Setup};
@@ -33,7 +35,7 @@ pub fn load_config(args: &PipelineArgs) -> Result<Config> {
 }
 
 pub fn run_worker<D: Backend>(config: &Config, status: Arc<Status>, shutdown: Arc<Shutdown>) -> Result<()> {
-    let budget = Budget::new(&config.process.limits, config.slots() as usize)?.enforce();
+    let budget = Budget::new(&config.process.limits, config.slots_in_use())?.enforce();
     let role = if config.worker.once { Role::SingleRun } else { Role::Service };
     let discovery = discover::<D>(config, &Catalog::new(budget.manifest_cache), role)?;
     worker::run(Arc::new(discovery), Setup { role, budget, clock: Clock::default(), status, shutdown })
@@ -59,6 +61,17 @@ fn default_name<D: Backend>(sources: &[Source<D::Options>]) -> Result<String> {
     Err(Error::usage("a pattern needs --name, which names its pipeline"))
 }
 
+/// As the table's checkpoint has it, whatever the settings say.
+pub fn shard_count(checkpoints: &Checkpoints, table: &str) -> u32 {
+    checkpoints.get(table).and_then(|first| first.as_ref().ok()).map_or(1, |first| Shard::of(first).count)
+}
+
+/// [`Pipeline::places`], from checkpoints that have been read.
+pub fn places_in(checkpoints: &Checkpoints, table: &str) -> Result<Vec<Checkpoint>> {
+    let read = |shard| Ok(checkpoints.get(&checkpoint_name(table, shard)).cloned().transpose()?);
+    read(0)?.map_or(Ok(Vec::new()), |first| shards::places(&first, read))
+}
+
 /// A pipeline as seen from outside its workers.
 pub struct Pipeline<D: Destination> {
     pub config: Config,
@@ -72,7 +85,7 @@ impl<D: Backend> Pipeline<D> {
     pub fn new(config: Config, args: &PipelineArgs) -> Result<Self> {
         let budget = Budget::new(&config.process.limits, 1)?.enforce();
         let discovery = discover::<D>(&config, &Catalog::new(budget.manifest_cache), Role::Command)?;
-        let mut tables = discovery.routes();
+        let mut tables = discovery.tables();
         if let (Some(name), Some(path)) = (&args.table, &args.config) {
             // The name that a table goes by comes first, since other routes may have it as their own.
             if tables.iter().any(|route| route.config.id == *name) {
@@ -91,23 +104,46 @@ impl<D: Backend> Pipeline<D> {
         self.destination.pipeline()
     }
 
-    pub fn slot_of(&self, route: &RouteOf<D>) -> i32 {
-        self.destination.slot_of(&route.config.id)
-    }
-
-    /// Those of its tables' slots. It disturbs no worker.
+    /// Those of its tables' slots, and of their shards'. It disturbs no worker.
     pub fn checkpoints(&self) -> Result<Checkpoints> {
+        let mut slots = BTreeMap::new();
         let mut all = Checkpoints::new();
-        for slot in self.tables.iter().map(|route| self.slot_of(route)).collect::<BTreeSet<_>>() {
-            all.extend(
-                self.destination.read(slot)?.into_iter().filter(|(table, _)| self.destination.slot_of(table) == slot),
-            );
+        let mut read = |table: &str, shard: u32, all: &mut Checkpoints| {
+            let slot = self.destination.slot_of(table, shard);
+            if let btree_map::Entry::Vacant(unread) = slots.entry(slot) {
+                unread.insert(self.destination.read(slot)?);
+            }
+            let name = checkpoint_name(table, shard);
+            all.extend(slots[&slot].get(&name).map(|stored| (name.clone(), stored.clone())));
+            Ok::<_, Error>(())
+        };
+        for table in self.tables.iter().map(|route| &route.config.id) {
+            read(table, 0, &mut all)?;
+            for shard in 1..shard_count(&all, table) {
+                read(table, shard, &mut all)?;
+            }
+        }
+        // A worker can have tables that this listing lacks.
+        for (slot, checkpoints) in slots {
+            all.extend(checkpoints.into_iter().filter(|(table, _)| self.destination.slot_of(table, 0) == slot));
         }
         Ok(all)
     }
 
+    /// Of the table's shard 0.
     pub fn checkpoint(&self, route: &RouteOf<D>) -> Result<Option<Checkpoint>> {
-        Ok(self.destination.read(self.slot_of(route))?.remove(&route.config.id).transpose()?)
+        self.read(&route.config.id, 0)
+    }
+
+    /// Where each of the table's shards is. It is empty if the table has no checkpoint.
+    pub fn places(&self, route: &RouteOf<D>) -> Result<Vec<Checkpoint>> {
+        let first = self.checkpoint(route)?;
+        first.map_or(Ok(Vec::new()), |first| shards::places(&first, |shard| self.read(&route.config.id, shard)))
+    }
+
+    fn read(&self, table: &str, shard: u32) -> Result<Option<Checkpoint>> {
+        let mut checkpoints = self.destination.read(self.destination.slot_of(table, shard))?;
+        Ok(checkpoints.remove(&checkpoint_name(table, shard)).transpose()?)
     }
 
     pub fn only_table(&self) -> Result<&RouteOf<D>> {

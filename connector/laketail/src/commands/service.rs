@@ -31,7 +31,7 @@ const TRY_AGAIN: Duration = Duration::from_secs(30);
 type Run<D> = (Arc<Discovery<D>>, Arc<Shutdown>);
 
 pub fn serve<D: Backend>(config: Config, watch: Watch, status: Arc<Status>, signals: Signals) -> Result<()> {
-    let budget = Budget::new(&config.process.limits, config.slots() as usize)?.enforce();
+    let budget = Budget::new(&config.process.limits, config.slots_in_use())?.enforce();
     let base = Catalog::new(budget.manifest_cache);
     let shutdown = signals.shutdown;
     let mut run: Run<D> = (Arc::new(discover(&config, &base, Role::Service)?), shutdown.part());

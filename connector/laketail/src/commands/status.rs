@@ -9,13 +9,14 @@ use laketail_pipeline::backlog::{self, Backlog, Lag};
 use laketail_pipeline::checkpoint::{settings, states};
 use laketail_pipeline::clock::roughly;
 use laketail_pipeline::destination::Target;
+use laketail_pipeline::shard::checkpoint_name;
 use laketail_pipeline::status::TableState;
 use laketail_pipeline::waiting;
 use laketail_pipeline::{Error, Result, policy};
 use serde_json::{Value, json};
 
 use super::output::write_out;
-use super::pipeline::{Pipeline, RouteOf, load_config};
+use super::pipeline::{Pipeline, RouteOf, load_config, places_in, shard_count};
 use crate::backend::{Backend, with_backend};
 use crate::cli::{PipelineArgs, ReportArgs};
 use crate::config::Config;
@@ -76,23 +77,28 @@ fn survey<D: Backend>(config: Config, args: &PipelineArgs) -> Result<Vec<Status>
 /// `is_picked` says that only one of the pipeline's tables is wanted.
 fn statuses<D: Backend>(pipeline: &Pipeline<D>, is_picked: bool) -> Result<Vec<Status>> {
     let owners = pipeline.destination.owners()?;
-    let mut checkpoints = pipeline.checkpoints()?;
+    let checkpoints = pipeline.checkpoints()?;
     let mut stops = pipeline.destination.stops(&checkpoints)?;
     let status = |route: &RouteOf<D>| {
-        let mut status = Status::new(&route.config.id, pipeline.slot_of(route), &owners);
-        status.stop = stops.remove(&route.config.id);
-        let stored = checkpoints.remove(&route.config.id).transpose().map_err(Error::from);
-        match stored.and_then(|checkpoint| status.measure::<D>(route, checkpoint)).map_err(policy::advised) {
-            Err(error) if error.kind().needs_operator() => status.stop = Some(error.to_string()),
-            Err(error) if route.config.is_awaited(&error) => status.absence = Some(error.to_string()),
-            outcome => status.error = outcome.err(),
-        }
-        status
+        let table = &route.config.id;
+        let places = places_in(&checkpoints, table);
+        let of_shard = |shard: u32| {
+            let mut status = Status::new(table, pipeline.destination.slot_of(table, shard), &owners);
+            status.stop = stops.remove(&checkpoint_name(table, shard));
+            // Until they have followed an operator's move, the other shards are as good as where shard 0 is.
+            let place = places.clone().map(|places| places.get(shard as usize).or(places.first()).cloned());
+            match place.and_then(|checkpoint| status.measure::<D>(route, checkpoint)).map_err(policy::advised) {
+                Err(error) if error.kind().needs_operator() => status.stop = Some(error.to_string()),
+                outcome => status.error = outcome.err(),
+            }
+            status
+        };
+        (0..shard_count(&checkpoints, table)).map(of_shard).reduce(Status::worse).unwrap_or_default()
     };
     let mut tables: Vec<Status> = pipeline.tables.iter().map(AsRef::as_ref).map(status).collect();
     // A worker can have a table that this listing lacks, and is not ready while that is stopped.
     for (table, reason) in stops.into_iter().filter(|_| !is_picked) {
-        let status = Status::new(&table, pipeline.destination.slot_of(&table), &owners);
+        let status = Status::new(&table, pipeline.destination.slot_of(&table, 0), &owners);
         if status.owner.is_some() {
             tables.push(Status { stop: Some(reason), ..status });
         }
@@ -127,6 +133,17 @@ impl Status {
             }
         }
         Ok(())
+    }
+
+    /// Of two shards, the one that speaks for their table.
+    fn worse(self, other: Self) -> Self {
+        let gravity = |status: &Self| {
+            let is_loading = status.checkpoint.as_ref().is_some_and(states::is_loading);
+            let lag = status.lag.map_or(0, |lag| lag.commits);
+            (status.stop.is_some(), status.error.is_some(), status.owner.is_none(), is_loading, lag)
+        };
+        let lag = self.lag.into_iter().chain(other.lag).reduce(Lag::greater);
+        Self { lag, ..if gravity(&other) > gravity(&self) { other } else { self } }
     }
 
     fn state(&self) -> &'static str {

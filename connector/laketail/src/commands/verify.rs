@@ -1,6 +1,7 @@
 //! `verify`.
 
 use laketail_pipeline::checkpoint::states;
+use laketail_pipeline::shard::Shard;
 use laketail_pipeline::{Error, Result, policy};
 
 use super::output::write_out;
@@ -30,15 +31,21 @@ fn verify_all<D: Backend>(config: Config, args: &PipelineArgs) -> Result<()> {
 
 fn verify_table<D: Backend>(pipeline: &Pipeline<D>, route: &RouteOf<D>) -> Result<()> {
     D::check_comparable(&route.target)?;
-    let Some(checkpoint) = pipeline.checkpoint(route)?.filter(|checkpoint| checkpoint.position.is_some()) else {
+    let shards = pipeline.places(route)?;
+    let Some(first) = shards.first().filter(|first| first.position.is_some()) else {
         return Err(Error::failed("it has no checkpoint to compare at. Check --name, or run the pipeline first"));
     };
-    if states::is_loading(&checkpoint) {
+    if shards.len() < Shard::of(first).count as usize && !states::is_loading(first) {
+        return Err(Error::failed(
+            "its checkpoint was moved, and its shards have yet to follow. Run the pipeline first",
+        ));
+    }
+    if shards.iter().any(states::is_loading) {
         return Err(Error::failed(
             "it is in the middle of a load, so there is no state to compare with. Let the load finish",
         ));
     }
-    let Verdict { report, difference } = D::compare(route, &checkpoint, &pipeline.budget.large.resources)?;
+    let Verdict { report, difference } = D::compare(route, &shards, &pipeline.budget.large.resources)?;
     write_out(format!("{report}\n").as_bytes())?;
     difference.map_or(Ok(()), |difference| Err(Error::failed(difference)))
 }

@@ -70,13 +70,21 @@ impl Config {
     pub fn slots(&self) -> i32 {
         self.worker.slots.unwrap_or(1)
     }
+
+    /// With those that are added for a table that has more shards.
+    pub fn slots_in_use(&self) -> usize {
+        let shards = self.entries.iter().filter_map(|entry| entry.options.shards);
+        shards.fold(self.slots().unsigned_abs(), u32::max) as usize
+    }
 }
 
 fn entry(table: String, layers: &[&Layer]) -> Result<Entry<TargetOptions>> {
     let mut options = TableOptions { read: fill(layers)?, ..fill(layers)? };
     let mut keys = layers.iter().flat_map(|layer| &layer.0).map(|(key, _)| *key);
     if keys.clone().any(|key| key == "into") {
-        if let Some(key) = keys.find(|key| matches!(*key, "brokers" | "kafka") || TopicOptions::find(key).is_some()) {
+        if let Some(key) =
+            keys.find(|key| matches!(*key, "brokers" | "kafka" | "shards") || TopicOptions::find(key).is_some())
+        {
             let cause = format!("--{} is for Kafka, and --into takes its place", key.replace('_', "-"));
             return Err(
                 Error::usage(cause).with_advice("Give one of them, as a flag, a variable or a line of the config")

@@ -152,6 +152,14 @@ impl Settings for TableOptions {
             set: |options, value| parse::interval(value.text()?).map(|time| options.settle = Some(time)),
         },
         Setting {
+            key: "shards",
+            shape: Shape::Text("N"),
+            help: "Split the table's partitions among this many senders, which workers share [default: 1]",
+            set: |options, value| {
+                parse::count::<i32, 1024>(value.text()?).map(|count| options.shards = Some(count.unsigned_abs()))
+            },
+        },
+        Setting {
             key: "trust_listing",
             shape: Shape::Switch,
             help: "Follow a folder even though its listing may show a commit that failed",

@@ -5,5 +5,6 @@ pub mod redaction;
 pub mod reload;
 pub mod settings;
 pub mod shape;
+pub mod shards;
 pub mod start;
 pub mod states;

@@ -3,6 +3,7 @@
 
 use laketail_changelog::{Reason, Ref, State, Step, Table};
 use laketail_checkpoints::full::{Checkpoint, Identities, Redaction, Repair, Treatment};
+use laketail_checkpoints::shard::Sharding;
 use laketail_checkpoints::{Settings, Unfinished};
 
 use super::{redaction, settings, shape, states};
@@ -59,6 +60,7 @@ pub fn request(
         settings,
         identities,
         redaction,
+        shard: old.and_then(|old| old.shard.clone()).map(|shard| Sharding { earlier_schemas: Vec::new(), ..shard }),
         ..Checkpoint::default()
     })
 }

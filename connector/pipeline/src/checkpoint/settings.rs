@@ -11,6 +11,7 @@ use super::{redaction, states};
 use crate::config::ReadOptions;
 use crate::destination::Target;
 use crate::error::{Error, Kind, Result};
+use crate::shard;
 use crate::table_config::TableConfig;
 
 /// The settings for a new start. Creates the target, once they are known to be sound. Where the key is that of the
@@ -41,6 +42,7 @@ pub fn fix(
     let view = table.view_full(None, &choice)?;
     check_compared(config, table, &choice)?;
     let identities = target.bind(&view, &mut settings)?;
+    check_shards(config, &settings)?;
     Ok((settings, identities))
 }
 
@@ -172,6 +174,14 @@ fn check_compared(config: &TableConfig, table: &Table, choice: &FullChoice) -> R
     Ok(())
 }
 
+pub fn check_shards(config: &TableConfig, settings: &Settings) -> Result<()> {
+    if !config.shard.is_whole() && settings.key.is_empty() && config.options.settle.is_some() {
+        return Err(Error::usage("with no key, its shards must meet each change of columns at the same commit")
+            .with_advice("Give --key, or leave out --settle or --shards"));
+    }
+    shard::check_count(config.shard.count, &settings.topic, settings.partitions)
+}
+
 pub fn warn_of_unmatched_deletes(config: &TableConfig, target: &impl Target, settings: &Settings) {
     if settings.key.is_empty() && !target.keeps().is_rows() && !config.options.read.ignore_changes.is_empty() {
         tracing::warn!(
@@ -193,6 +203,7 @@ pub fn changed(what: &str, was: impl std::fmt::Debug, is: impl std::fmt::Debug) 
 pub fn check(checkpoint: &Checkpoint, config: &TableConfig, target: &impl Target, table: &Table) -> Result<()> {
     let recorded = &checkpoint.settings;
     let options = &config.options;
+    check_shards(config, recorded)?;
     for (what, was, is) in [
         (if target.keeps().is_rows() { "copy" } else { "topic" }, &recorded.topic, target.name()),
         ("format", &recorded.format, target.format()),

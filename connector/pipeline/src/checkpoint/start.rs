@@ -3,7 +3,7 @@
 use laketail_changelog::{Ref, State, Step, Table};
 use laketail_checkpoints::full::Checkpoint;
 
-use super::{redaction, settings, shape, states};
+use super::{redaction, settings, shape, shards, states};
 use crate::config::Start;
 use crate::destination::Target;
 use crate::error::Result;
@@ -37,6 +37,7 @@ pub fn first_checkpoint(
     if first.unfinished.is_none() && matches!(config.options.start(), Start::Load | Start::Latest) {
         first.shape = Some(shape::of_schema(table.load(&config.options.head())?.schema_id, &first, table)?);
     }
+    shards::begin_generation(&mut first, config.shard.count, Vec::new());
     Ok(first)
 }
 

@@ -119,7 +119,7 @@ impl<D: Destination> Discovery<D> {
         &self.destination
     }
 
-    /// Without those that are gone.
+    /// One for each shard of each table, without those that are gone.
     pub fn routes(&self) -> Vec<Arc<Route<D::Target>>> {
         self.found.lock().routes.all().filter(|route| !route.config.presence.is_gone()).cloned().collect()
     }
@@ -139,15 +139,15 @@ impl<D: Destination> Discovery<D> {
         self.found.lock().routes.all().len()
     }
 
-    /// Without those that are gone.
-    pub fn table_count(&self) -> usize {
-        self.routes().len()
+    /// The route of each table's shard 0, without those that are gone.
+    pub fn tables(&self) -> Vec<Arc<Route<D::Target>>> {
+        self.routes().into_iter().filter(|route| route.config.shard.is_first()).collect()
     }
 
     /// The pipeline's table, if it names one and has no pattern.
     pub fn only_table(&self) -> Option<Arc<Route<D::Target>>> {
         let is_lone = matches!(&self.sources()[..], [only] if !only.is_pattern());
-        self.routes().pop().filter(|_| is_lone)
+        self.tables().pop().filter(|_| is_lone)
     }
 
     /// What to name in an error that concerns the whole worker.

@@ -112,7 +112,7 @@ impl<D: Destination> Routes<D> {
         Change { ending, beginning, errors }
     }
 
-    /// One table for each name. A table that is named outright, or by an earlier pattern, keeps those settings.
+    /// One table for each name, shard by shard. A table that is named outright, or by an earlier pattern, keeps those settings.
     fn wanted<'a>(&self, sources: &'a [Arc<Source<D::Options>>], errors: &mut Vec<Error>) -> Vec<Wanted<'a, D>> {
         let mut listed = Vec::new();
         for source in sources {
@@ -140,7 +140,13 @@ impl<D: Destination> Routes<D> {
                 Some(_) => errors.push(name_is_taken(&config)),
             }
         }
-        wanted
+        let split = |(config, source): Wanted<'a, D>| config.split().into_iter().map(move |shard| (shard, source));
+        let mut shards: Vec<_> = wanted.into_iter().flat_map(split).collect();
+        let is_name_taken = |config: &TableConfig| !config.shard.is_first() && index_of.contains_key(&config.id);
+        errors.extend(
+            shards.extract_if(.., |(config, _)| is_name_taken(config)).map(|(config, _)| name_is_taken(&config)),
+        );
+        shards
     }
 
     pub fn commit(&mut self, Change { ending, beginning, .. }: Change<D>, cause: Cause) {

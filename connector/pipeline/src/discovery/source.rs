@@ -126,12 +126,13 @@ impl<O> Source<O> {
 
     /// Its line in the table list. Workers of different releases compare those.
     pub(super) fn summary(&self) -> String {
+        let shards = self.options.shards.filter(|count| *count > 1).map(|count| format!(" in {count} shards"));
         if !self.is_pattern() {
-            return self.tables().into_iter().flatten().map(|config| config.id).collect();
+            return self.tables().into_iter().flatten().map(|config| config.id).chain(shards).collect();
         }
         let alias = self.options.read.alias.iter().map(|alias| format!(" as {alias}"));
         let exclusions = self.exclude.iter().map(|pattern| format!(" but {pattern}"));
-        std::iter::once(self.table.clone()).chain(alias).chain(exclusions).collect()
+        std::iter::once(self.table.clone()).chain(alias).chain(exclusions).chain(shards).collect()
     }
 }
 

@@ -1,10 +1,8 @@
-//! Makes a worker's tasks: one for each table, one for each slot that has tables, and those of its upkeep.
+//! Makes a worker's tasks: one for each table or shard, one for each slot that has tables, and those of its upkeep.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::commit_queue::CommitQueue;
 use super::context::{Context, Setup};
 use super::slot::SlotTask;
 use super::table_task::TableTask;
@@ -18,7 +16,6 @@ use crate::policy;
 /// A worker with no threads. Whoever takes its tasks gives them their turns.
 pub struct Worker<D: Destination> {
     context: Arc<Context<D>>,
-    queues: HashMap<i32, Arc<CommitQueue<D::Batch>>>,
     /// How many of the tables that were found have a task.
     tables: usize,
 }
@@ -33,10 +30,10 @@ impl<D: Destination> Worker<D> {
     /// The destination must be prepared, and a service must have joined its group.
     pub fn new(discovery: Arc<Discovery<D>>, setup: Setup) -> Self {
         let context = Context::new(discovery, setup);
-        if context.is_single_run() && context.discovery.table_count() == 0 {
+        if context.is_single_run() && context.discovery.routes().is_empty() {
             context.shutdown.request();
         }
-        Self { context: Arc::new(context), queues: HashMap::new(), tables: 0 }
+        Self { context: Arc::new(context), tables: 0 }
     }
 
     /// The tasks for the tables that were found since the last call.
@@ -44,16 +41,15 @@ impl<D: Destination> Worker<D> {
         let mut tasks = NewTasks::default();
         for route in self.context.discovery.routes_after(self.tables) {
             self.tables += 1;
-            let slot = self.context.destination().slot_of(&route.config.id);
+            let slot = self.context.destination().slot_for(&route.config);
             self.context.status.add(&route.config, slot);
-            let queue = self.queues.entry(slot).or_insert_with(|| {
-                let queue = Arc::<CommitQueue<_>>::default();
-                tasks
-                    .slots
-                    .push(watched(&self.context, Box::new(SlotTask::new(self.context.clone(), slot, queue.clone()))));
+            let queue = self.context.queue(slot).unwrap_or_else(|| {
+                let queue = self.context.add_queue(slot);
+                let task = SlotTask::new(self.context.clone(), slot, queue.clone());
+                tasks.slots.push(watched(&self.context, Box::new(task)));
                 queue
             });
-            let table = TableTask::new(self.context.clone(), route, queue.clone());
+            let table = TableTask::new(self.context.clone(), route, queue);
             tasks.tables.push(watched(&self.context, Box::new(table)));
         }
         tasks

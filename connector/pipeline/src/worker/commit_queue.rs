@@ -1,13 +1,13 @@
 //! Where a slot's tables and its writer meet. Tables queue their chunks, and the [slot](super::slot) commits them.
 //!
-//! The lock is never held across I/O.
+//! The lock on the queue is never held across I/O.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::task::Waker;
 use std::time::Duration;
 
 use laketail_checkpoints::full::{Checkpoint, Checkpoints};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::chunk_size::ChunkSize;
 use crate::destination::Stop;
@@ -50,7 +50,11 @@ pub enum Access {
     Open,
 }
 
-pub struct CommitQueue<B>(Mutex<Inner<B>>);
+pub struct CommitQueue<B> {
+    inner: Mutex<Inner<B>>,
+    /// Whoever uses the slot holds this lock. It says whether the slot was lent since its own task last had it.
+    was_lent: Mutex<bool>,
+}
 
 struct Inner<B> {
     access: Access,
@@ -69,7 +73,7 @@ struct Inner<B> {
 
 impl<B> Default for CommitQueue<B> {
     fn default() -> Self {
-        Self(Mutex::new(Inner {
+        let inner = Inner {
             access: Access::Closed,
             checkpoints: Checkpoints::new(),
             chunks: VecDeque::new(),
@@ -80,7 +84,8 @@ impl<B> Default for CommitQueue<B> {
             slot_waker: Waker::noop().clone(),
             table_wakers: HashMap::new(),
             waiting_for_room: VecDeque::new(),
-        }))
+        };
+        Self { inner: inner.into(), was_lent: false.into() }
     }
 }
 
@@ -88,7 +93,7 @@ impl<B> Default for CommitQueue<B> {
 impl<B> CommitQueue<B> {
     /// The table is woken by its replies, and when the slot opens or closes.
     pub fn register_table(&self, table: &str, waker: &Waker) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         if !inner.table_wakers.contains_key(table) {
             inner.table_wakers.insert(table.into(), waker.clone());
         }
@@ -96,13 +101,13 @@ impl<B> CommitQueue<B> {
 
     /// The slot's access and the table's checkpoint, at one moment.
     pub fn stored(&self, table: &str) -> (Access, Result<Option<Checkpoint>>) {
-        let inner = self.0.lock();
+        let inner = self.inner.lock();
         (inner.access, inner.checkpoints.get(table).cloned().transpose().map_err(Error::from))
     }
 
     /// If there is no room, `waker` is likely to be woken when there is.
     pub fn has_room(&self, waker: &Waker) -> bool {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         let has_room = inner.access == Access::Open && inner.chunks.len() < FULL;
         if !has_room && !inner.waiting_for_room.iter().any(|waiting| waiting.will_wake(waker)) {
             inner.waiting_for_room.push_back(waker.clone());
@@ -111,11 +116,11 @@ impl<B> CommitQueue<B> {
     }
 
     pub fn chunk_bytes(&self) -> usize {
-        self.0.lock().chunk_size.bytes()
+        self.inner.lock().chunk_size.bytes()
     }
 
     pub fn submit(&self, chunk: Chunk<B>) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         if inner.access == Access::Closed {
             inner.reply(&chunk.table, Reply::Dropped);
         } else {
@@ -125,18 +130,30 @@ impl<B> CommitQueue<B> {
     }
 
     pub fn take_reply(&self, table: &str) -> Option<Reply> {
-        self.0.lock().replies.remove(table)
+        self.inner.lock().replies.remove(table)
+    }
+
+    /// Holds the slot's task off, so that the caller may open the slot. That task then opens it again.
+    pub fn lend_slot(&self) -> MutexGuard<'_, bool> {
+        let mut was_lent = self.was_lent.lock();
+        *was_lent = true;
+        let mut inner = self.inner.lock();
+        if inner.access == Access::Open {
+            inner.access = Access::Reopening;
+        }
+        inner.slot_waker.wake_by_ref();
+        was_lent
     }
 
     pub fn add_stop(&self, stop: Stop) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         inner.stops.insert(stop.table.clone(), stop);
         inner.has_new_stops = true;
         inner.slot_waker.wake_by_ref();
     }
 
     pub fn remove_stop(&self, table: &str) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         if inner.stops.remove(table).is_some() {
             inner.has_new_stops = true;
             inner.slot_waker.wake_by_ref();
@@ -147,11 +164,16 @@ impl<B> CommitQueue<B> {
 /// The slot's side.
 impl<B> CommitQueue<B> {
     pub fn register_slot(&self, waker: &Waker) {
-        self.0.lock().slot_waker.clone_from(waker);
+        self.inner.lock().slot_waker.clone_from(waker);
+    }
+
+    /// Waits until the slot is not lent. The guard holds whether it was, which has fenced its writer.
+    pub fn hold_slot(&self) -> MutexGuard<'_, bool> {
+        self.was_lent.lock()
     }
 
     pub fn open(&self, checkpoints: Checkpoints) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         inner.stops.retain(|table, stop| stop.at.as_ref() == checkpoints.get(table).and_then(|at| at.as_ref().ok()));
         inner.has_new_stops = !inner.stops.is_empty();
         inner.checkpoints = checkpoints;
@@ -160,11 +182,11 @@ impl<B> CommitQueue<B> {
     }
 
     pub fn begin_reopening(&self) {
-        self.0.lock().access = Access::Reopening;
+        self.inner.lock().access = Access::Reopening;
     }
 
     pub fn close(&self) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         if inner.access != Access::Closed {
             inner.access = Access::Closed;
             while let Some(chunk) = inner.chunks.pop_front() {
@@ -179,7 +201,7 @@ impl<B> CommitQueue<B> {
     /// This test is what lets followers outlive a writer. While the slot was being opened again, another writer may
     /// have sent the same events, or an operator may have moved the table. Either changed the checkpoint.
     pub fn next_chunk(&self) -> Option<Chunk<B>> {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         let woken = inner.waiting_for_room.len().min(FULL);
         inner.waiting_for_room.drain(..woken).for_each(Waker::wake);
         while let Some(chunk) = inner.chunks.pop_front() {
@@ -194,26 +216,26 @@ impl<B> CommitQueue<B> {
 
     /// The next chunk, if it follows on from the one that was last fed, whose table and checkpoint these are.
     pub fn next_chunk_after(&self, table: &str, fed: &Checkpoint) -> Option<Chunk<B>> {
-        self.0.lock().chunks.pop_front_if(|chunk| chunk.table == table && chunk.base.as_ref() == Some(fed))
+        self.inner.lock().chunks.pop_front_if(|chunk| chunk.table == table && chunk.base.as_ref() == Some(fed))
     }
 
     pub fn has_chunks(&self) -> bool {
-        !self.0.lock().chunks.is_empty()
+        !self.inner.lock().chunks.is_empty()
     }
 
     pub fn fed(&self, table: &str, weight: usize, time: Duration) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         inner.chunk_size.note_commit(weight, time);
         inner.reply(table, Reply::Fed);
     }
 
     /// What was fed is committed. Its follower has had its reply, and goes on from that checkpoint either way.
     pub fn committed_as_fed(&self, table: &str, checkpoint: Checkpoint) {
-        self.0.lock().checkpoints.insert(table.into(), Ok(checkpoint));
+        self.inner.lock().checkpoints.insert(table.into(), Ok(checkpoint));
     }
 
     pub fn committed(&self, table: &str, checkpoint: Checkpoint, weight: usize, time: Duration) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         inner.checkpoints.insert(table.into(), Ok(checkpoint));
         inner.chunk_size.note_commit(weight, time);
         inner.reply(table, Reply::Committed);
@@ -221,20 +243,20 @@ impl<B> CommitQueue<B> {
 
     /// Call it once the slot is closed or opened anew, so that the table does not start again from a checkpoint in doubt.
     pub fn not_committed(&self, table: &str, reply: Reply) {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         inner.chunk_size.note_failure();
         inner.reply(table, reply);
     }
 
     /// All the stops, if there is one that is new since the last call or the last opening.
     pub fn take_new_stops(&self) -> Option<Vec<Stop>> {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
         std::mem::take(&mut inner.has_new_stops).then(|| inner.stops.values().cloned().collect())
     }
 
     /// Has [`take_new_stops`](Self::take_new_stops) give them again.
     pub fn keep_stops_new(&self) {
-        self.0.lock().has_new_stops = true;
+        self.inner.lock().has_new_stops = true;
     }
 }
 

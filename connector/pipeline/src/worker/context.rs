@@ -1,10 +1,12 @@
 //! What a worker's tasks share.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
+use super::commit_queue::CommitQueue;
 use super::planners::Planners;
 use super::scheduler::Scheduler;
 use crate::budget::Budget;
@@ -36,6 +38,12 @@ pub struct Context<D: Destination> {
     pub clock: Clock,
     pub status: Arc<Status>,
     pub shutdown: Arc<Shutdown>,
+    /// It is held during a stage of a handover.
+    pub handing_over: Mutex<()>,
+    /// By slot, for those that have tables.
+    queues: Mutex<HashMap<i32, Arc<CommitQueue<D::Batch>>>>,
+    /// Of a single run: the shards that will commit no more events.
+    at_rest: Mutex<HashSet<String>>,
     /// Of a single run: how many tables have caught up or stopped.
     finished_tables: AtomicUsize,
     /// What ended the whole worker.
@@ -53,6 +61,9 @@ impl<D: Destination> Context<D> {
             clock,
             status,
             shutdown,
+            handing_over: Mutex::default(),
+            queues: Mutex::default(),
+            at_rest: Mutex::default(),
             finished_tables: 0.into(),
             fatal: None.into(),
         }
@@ -60,6 +71,22 @@ impl<D: Destination> Context<D> {
 
     pub fn destination(&self) -> &D {
         self.discovery.destination()
+    }
+
+    pub fn queue(&self, slot: i32) -> Option<Arc<CommitQueue<D::Batch>>> {
+        self.queues.lock().get(&slot).cloned()
+    }
+
+    pub fn add_queue(&self, slot: i32) -> Arc<CommitQueue<D::Batch>> {
+        self.queues.lock().entry(slot).or_default().clone()
+    }
+
+    pub fn come_to_rest(&self, shard: &str) {
+        self.at_rest.lock().insert(shard.into());
+    }
+
+    pub fn is_at_rest(&self, shard: &str) -> bool {
+        self.at_rest.lock().contains(shard)
     }
 
     pub fn is_single_run(&self) -> bool {
@@ -78,11 +105,14 @@ impl<D: Destination> Context<D> {
 
     /// Call it once the table's status shows the stop.
     pub fn table_stopped(&self, error: &Error) {
-        let tables = self.discovery.table_count();
-        if tables > 1 {
+        if self.discovery.routes().len() > 1 {
             telemetry::table_stopped(error);
         }
-        if self.status.stops().len() >= tables {
+        self.end_if_all_have_stopped();
+    }
+
+    pub fn end_if_all_have_stopped(&self) {
+        if self.status.stopped_shards() >= self.discovery.routes().len() {
             self.shutdown.request();
         }
     }
@@ -99,14 +129,15 @@ impl<D: Destination> Context<D> {
             return Err(error);
         }
         let stops = self.status.stops();
-        let tables = self.discovery.table_count();
+        let tables = self.discovery.tables().len();
         match stops.iter().max_by_key(|error| error.kind()).cloned() {
+            Some(_) if !self.is_single_run() && self.status.stopped_shards() < self.discovery.routes().len() => Ok(()),
             Some(error) if tables == 1 => Err(error),
-            Some(error) if self.is_single_run() || stops.len() >= tables => {
+            Some(error) => {
                 let subject = self.discovery.subject();
                 Err(error.about(format!("{subject}: {} of {tables} tables stopped, among them", stops.len())))
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 }

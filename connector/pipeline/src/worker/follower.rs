@@ -49,6 +49,8 @@ use super::planners;
 use super::progress::{FinishedStep, StepProgress, Unreported};
 use super::scheduler::{Answer, Lane, Size, Ticket};
 use super::settling::{Released, Settling, Waited};
+use super::shard_gates::Gates;
+use super::siblings::Siblings;
 use super::step_reader::StepReader;
 use crate::backlog::{self, Backlog};
 use crate::checkpoint::{redaction, reload, settings, shape, start, states};
@@ -56,6 +58,7 @@ use crate::destination::{Batch, Destination, Heartbeat, Keeps, OpenTarget, StepI
 use crate::discovery::Route;
 use crate::error::{Error, Result};
 use crate::reshaping::{Reshaped, Reshaping, Rules};
+use crate::shard::Shard;
 use crate::{itinerary, policy, telemetry};
 
 /// Events wait in a chunk for as long as a commit waits to be polled, within these bounds.
@@ -106,9 +109,10 @@ pub enum Advance<B> {
 }
 
 /// How a follower begins.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Beginning {
     AtCheckpoint,
+    /// A shard takes up its generation's origin, or goes on after a handover.
+    Anew(Box<Checkpoint>),
     WithReload,
     WithRepair,
 }
@@ -160,13 +164,14 @@ impl<D: Destination> Follower<D> {
         let heartbeats = target.heartbeat_interval().map(|interval| Heartbeats::new(interval, context.clock.now()));
         let table = config.open()?;
         // A worker that reloads unattended may be one whose settings lack a mask.
-        if let Some(stored) = stored.as_ref().filter(|_| beginning != Beginning::AtCheckpoint) {
+        if let (Some(stored), Beginning::WithReload | Beginning::WithRepair) = (&stored, &beginning) {
             redaction::check(stored.redaction.as_ref(), &config.options.read, &table)?;
         }
-        let resumed =
-            stored.as_ref().filter(|stored| stored.position.is_some() && beginning == Beginning::AtCheckpoint);
+        let is_at_checkpoint = matches!(beginning, Beginning::AtCheckpoint);
+        let resumed = stored.as_ref().filter(|stored| stored.position.is_some() && is_at_checkpoint);
         let mut ahead = match (resumed, beginning) {
             (Some(stored), _) => stored.clone(),
+            (None, Beginning::Anew(checkpoint)) => *checkpoint,
             (None, Beginning::WithReload) => reload::request(None, config, target, &table, stored.as_ref())?,
             (None, Beginning::WithRepair) => {
                 reload::request(Some(Repair::Differences), config, target, &table, stored.as_ref())?
@@ -181,7 +186,8 @@ impl<D: Destination> Follower<D> {
         settings::warn_of_unmatched_deletes(config, target, &ahead.settings);
         let pin_owner = config.pin_owner(context.destination().pipeline());
         Ok(Self {
-            pin: config.options.pin.then(|| Pin::new(&pin_owner, config.options.pin_interval)),
+            pin: (config.options.pin && config.shard.is_first())
+                .then(|| Pin::new(&pin_owner, config.options.pin_interval)),
             settling: Settling::new(config.options.settle, waited),
             target_checked: context.clock.now(),
             context,
@@ -244,12 +250,12 @@ impl<D: Destination> Follower<D> {
     pub fn committed(&mut self) {
         self.committed = Some(self.ahead.clone());
         self.fed = None;
-        std::mem::take(&mut self.unreported).report(&self.route.config.id);
+        std::mem::take(&mut self.unreported).report(&self.route.config);
         match &self.state {
             State::Reading(reader) => {
                 reader.lane().report_progress();
                 if let Some(progress) = self.progress.as_mut().filter(|_| states::is_loading(&self.ahead)) {
-                    let done = reader.share_done(self.ahead.settings.filter.is_some());
+                    let done = reader.share_done(self.ahead.settings.filter.is_some(), Shard::of(&self.ahead).count);
                     self.context.status.set_loaded(&self.route.config.id, done);
                     progress.report_load(&self.route.config.id, reader.events(), done, self.context.clock.now());
                 }
@@ -268,17 +274,14 @@ impl<D: Destination> Follower<D> {
     }
 
     pub fn move_pin_if_due(&mut self) -> Result<()> {
-        match (&mut self.pin, &self.committed) {
-            (Some(pin), Some(committed)) => pin.move_if_due(&self.table, committed),
-            _ => Ok(()),
-        }
+        let (Some(pin), Some(committed)) = (&mut self.pin, &self.committed) else { return Ok(()) };
+        let siblings = Siblings::new(&self.context, &self.route.config);
+        pin.move_if_due(&self.table, Shard::of(committed), || siblings.needed(committed))
     }
 
     pub fn move_pin_now(&mut self) -> Result<()> {
-        match (&mut self.pin, &self.committed) {
-            (Some(pin), Some(committed)) => pin.move_now(&self.table, committed),
-            _ => Ok(()),
-        }
+        let (Some(pin), Some(committed)) = (&mut self.pin, &self.committed) else { return Ok(()) };
+        pin.move_now(&self.table, Siblings::new(&self.context, &self.route.config).needed(committed)?)
     }
 
     fn leave(
@@ -293,7 +296,7 @@ impl<D: Destination> Follower<D> {
                 chunk.batch = batch;
                 Ok(Transition::Pause(self.next_step(), self.now()))
             }
-            State::Polling if let Some(heartbeat) = self.ready_heartbeat() => self.send_heartbeat(&heartbeat, chunk),
+            State::Polling if let Some(heartbeat) = self.ready_heartbeat() => self.send_heartbeat(heartbeat, chunk),
             State::Polling => self.poll_if_due(),
             State::Planning if first(&self.steps)?.reason == Reason::Schema => self.take_schema_step(chunk, waker),
             State::Planning if self.route.target.keeps() == Keeps::VersionedRows && self.ahead.unfinished.is_none() => {
@@ -345,11 +348,25 @@ impl<D: Destination> Follower<D> {
     }
 
     fn ready_heartbeat(&self) -> Option<Heartbeat> {
-        self.heartbeats.as_ref()?.ready(self.committed.as_ref()?)
+        let heartbeat = self.heartbeats.as_ref()?.ready(self.committed.as_ref()?)?;
+        // A single run has one heartbeat, so shard 0 waits until that can speak for all.
+        let must_wait =
+            self.context.is_single_run() && Shard::of(&self.ahead).is_first() && !self.siblings().are_at_rest();
+        (!must_wait).then_some(heartbeat)
     }
 
-    fn send_heartbeat(&mut self, heartbeat: &Heartbeat, chunk: &mut Filling<D::Batch>) -> Result<Transition<D::Batch>> {
-        chunk.batch.append(self.target.heartbeat(heartbeat)?);
+    /// Each other shard commits its heartbeats in its checkpoint, and shard 0 sends the oldest of them.
+    fn send_heartbeat(&mut self, own: Heartbeat, chunk: &mut Filling<D::Batch>) -> Result<Transition<D::Batch>> {
+        let shard = Shard::of(&self.ahead);
+        let heartbeat = if shard.is_first() { self.siblings().slowest_heartbeat(&self.ahead, own)? } else { Some(own) };
+        if let Some(heartbeat) = heartbeat {
+            if shard.is_first() {
+                chunk.batch.append(self.target.heartbeat(&heartbeat)?);
+            }
+            if let Some(sharding) = self.ahead.shard.as_mut().filter(|_| !shard.is_whole()) {
+                sharding.heartbeat = Some(heartbeat);
+            }
+        }
         if let Some(heartbeats) = &mut self.heartbeats {
             heartbeats.sent();
         }
@@ -384,6 +401,7 @@ impl<D: Destination> Follower<D> {
                 shape::fill_in(&mut self.ahead, &self.table)?;
             }
             self.ahead.source = states::source(self.table.version());
+            Siblings::new(&self.context, config).drop_origin_if_all_have_begun(&mut self.ahead)?;
             self.settling.hold(backlog::steps(config, &self.table, &self.ahead)?, self.context.clock.now());
         }
         if let Some(heartbeats) = &mut self.heartbeats {
@@ -410,7 +428,14 @@ impl<D: Destination> Follower<D> {
         let view = itinerary::view_of(step, self.steps.get(1), &self.table, &mut self.ahead)?;
         let reshaping = Reshaping::find(rules(&self.route), &self.table, &self.ahead, step, &view)?;
         drop(admission);
-        let info = StepInfo { table: self.table.name(), number: self.ahead.step + 1, step, view: &view, ignored: &[] };
+        let info = StepInfo {
+            table: self.table.name(),
+            shard: Shard::of(&self.ahead),
+            number: self.ahead.step + 1,
+            step,
+            view: &view,
+            ignored: &[],
+        };
         if let Some(reshaping) = reshaping.map(Reshaping::allowed).transpose()? {
             if self.route.target.keeps().is_rows() && reshaping.needs_reload(&*self.target, &view, self.steps.get(1)) {
                 self.steps = [reload::begin_at_head(config, &self.table, &mut self.ahead)?].into();
@@ -425,8 +450,12 @@ impl<D: Destination> Follower<D> {
 
     fn reshape(&mut self, reshaped: Reshaped<D::Batch>, chunk: &mut Filling<D::Batch>) {
         let Reshaped { shape, changes, announcements } = reshaped;
-        chunk.batch.append(announcements);
         self.ahead.shape = Some(shape);
+        // Shard 0 speaks for the table.
+        if !Shard::of(&self.ahead).is_first() {
+            return;
+        }
+        chunk.batch.append(announcements);
         if !changes.is_empty() {
             self.unreported.schema_changes.push(changes);
         }
@@ -434,7 +463,12 @@ impl<D: Destination> Follower<D> {
 
     /// `None` while too many other tables are planning.
     fn plan(&mut self, waker: &Waker) -> Result<Option<PlannedStep<D::Batch>>> {
-        let config = &self.route.config;
+        let Route { config, target } = &*self.route;
+        let siblings = Siblings::new(&self.context, config);
+        let gates = Gates { siblings, config, table: &self.table, schema_log: target.schema_log() };
+        if let Some(instead) = gates.pass(first(&self.steps)?, &mut self.ahead)? {
+            self.steps = [instead].into();
+        }
         let Some(admission) = self.context.planners.admit(&config.id, &config.watch, waker) else { return Ok(None) };
         self.progress.get_or_insert_with(|| StepProgress::new(self.context.clock.now()));
         let (rules, keeps) = (rules(&self.route), self.route.target.keeps());
@@ -458,7 +492,10 @@ impl<D: Destination> Follower<D> {
         if size == Size::Small && !self.queue.has_room(waker) {
             return Ok(Transition::Pause(State::Planned(planned), self.now() + LOOK_FOR_ROOM));
         }
-        Ok(Transition::To(State::Queued(planned, self.context.scheduler.join(size, waker))))
+        Ok(Transition::To(State::Queued(
+            planned,
+            self.context.scheduler.join(size, self.siblings().count_here(), waker),
+        )))
     }
 
     fn ask_for_lane(&self, planned: PlannedStep<D::Batch>, ticket: Ticket, waker: &Waker) -> Transition<D::Batch> {
@@ -517,7 +554,7 @@ impl<D: Destination> Follower<D> {
 
     fn finish_step(&mut self, events: u64, outcome: Outcome) {
         let Some(step) = self.steps.pop_front() else { return };
-        telemetry::step_read(&self.route.config.id, &step, outcome);
+        telemetry::step_read(&self.route.config.name, &step, outcome);
         self.ahead.step += 1;
         self.ahead.position = Some(states::position(&step.to));
         self.ahead.unfinished = None;
@@ -537,7 +574,10 @@ impl<D: Destination> Follower<D> {
 
     /// Whether there is anything to commit. What a poll learns is not worth a transaction of its own.
     fn has_moved(&self, chunk: &Filling<D::Batch>) -> bool {
-        let place = |at: &Checkpoint| (at.step, at.unfinished.as_ref().map(|step| (step.sent, step.deletes)));
+        let place = |at: &Checkpoint| {
+            let heartbeat_ms = at.shard.as_ref().and_then(|shard| Some(shard.heartbeat.as_ref()?.time_ms));
+            (at.step, at.unfinished.as_ref().map(|step| (step.sent, step.deletes)), heartbeat_ms)
+        };
         self.fed.is_some() || !chunk.batch.is_empty() || self.committed.as_ref().map(place) != Some(place(&self.ahead))
     }
 
@@ -570,6 +610,10 @@ impl<D: Destination> Follower<D> {
     fn check_target(&mut self) -> Result<()> {
         self.target_checked = self.now();
         self.target.check(&self.ahead)
+    }
+
+    fn siblings(&self) -> Siblings<'_, D> {
+        Siblings::new(&self.context, &self.route.config)
     }
 
     fn now(&self) -> Instant {

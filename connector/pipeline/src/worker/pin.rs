@@ -2,17 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use laketail_changelog::Table;
-use laketail_checkpoints::full::Checkpoint;
+use laketail_changelog::{State, Table};
 
-use crate::checkpoint::states;
 use crate::error::Result;
+use crate::shard::Shard;
 use crate::{policy, telemetry};
 
 const PREFIX: &str = "laketail.";
 const RETRY: Duration = Duration::from_secs(5);
 
-/// It must only be given committed checkpoints: a tag ahead of the checkpoint would let its snapshot expire.
+/// It must only be given what committed checkpoints need: a tag ahead of the checkpoint would let its snapshot expire.
 pub struct Pin {
     tag: String,
     interval: Duration,
@@ -28,11 +27,20 @@ impl Pin {
     }
 
     /// A move that fails for now holds up no events.
-    pub fn move_if_due(&mut self, table: &Table, committed: &Checkpoint) -> Result<()> {
+    pub fn move_if_due(
+        &mut self,
+        table: &Table,
+        shard: Shard,
+        needed: impl FnOnce() -> Result<Option<State>>,
+    ) -> Result<()> {
         if Instant::now() < self.not_before {
             return Ok(());
         }
-        match self.move_now(table, committed) {
+        // Only the destination knows where the other shards are, so it is asked no more often than the tag may move.
+        if !shard.is_whole() {
+            self.not_before = Instant::now() + self.interval;
+        }
+        match needed().and_then(|needed| self.move_now(table, needed)) {
             Err(error) if policy::may_pass(error.kind()) => {
                 telemetry::retrying(&error.in_table(table.name()), RETRY);
                 self.not_before = Instant::now() + RETRY;
@@ -42,8 +50,8 @@ impl Pin {
         }
     }
 
-    pub fn move_now(&mut self, table: &Table, committed: &Checkpoint) -> Result<()> {
-        let needed = states::needed(committed).and_then(|state| state.commit);
+    pub fn move_now(&mut self, table: &Table, needed: Option<State>) -> Result<()> {
+        let needed = needed.and_then(|state| state.commit);
         if let Some(snapshot) = needed.filter(|_| needed != self.snapshot) {
             table.set_tag(&self.tag, snapshot)?;
             self.snapshot = needed;

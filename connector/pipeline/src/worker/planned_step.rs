@@ -12,6 +12,7 @@ use crate::config::ReadOptions;
 use crate::destination::{Batch, Keeps, OpenTarget, Scope, StepEncoder, StepInfo};
 use crate::error::{Error, Result};
 use crate::reshaping::{Reshaped, Reshaping, Rules};
+use crate::shard::Shard;
 
 /// A step with all that it needs but a lane.
 pub struct PlannedStep<B> {
@@ -84,10 +85,23 @@ impl Planner<'_> {
         }
         drop(admission);
 
-        let info = StepInfo { table: table.name(), number, step, view: plan.view(), ignored: &ignored };
+        let info = StepInfo {
+            table: table.name(),
+            shard: Shard::of(checkpoint),
+            number,
+            step,
+            view: plan.view(),
+            ignored: &ignored,
+        };
         let announce = |reshaping: Reshaping| reshaping.announce(target, info, own_view.fields(), true);
         let reshaped = reshaping.map(announce).transpose()?;
         let encoder = target.encoder(info, &mut checkpoint.identities)?;
+        if let Some(picker) = encoder.picker() {
+            plan.narrow(picker.clone());
+            if let Some((plan, _)) = &mut reconciling {
+                plan.narrow(picker);
+            }
+        }
         Ok(PlannedStep { plan, reconciling, reshaped, encoder, progress, bookmark: checkpoint.bookmark.clone() })
     }
 }

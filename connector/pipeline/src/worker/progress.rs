@@ -6,6 +6,7 @@ use laketail_changelog::Step;
 use laketail_changelog::shape::SchemaChange;
 
 use crate::destination::Counts;
+use crate::table_config::TableConfig;
 use crate::telemetry;
 
 const FIRST_REPORT: Duration = Duration::from_secs(5);
@@ -33,11 +34,12 @@ impl Unreported {
         self.schema_changes.is_empty() && self.steps.is_empty()
     }
 
-    pub fn report(self, table: &str) {
+    pub fn report(self, config: &TableConfig) {
+        let table = &config.name.to_string();
         telemetry::chunk_committed(table, self.counts, self.bytes);
         self.schema_changes.iter().for_each(|changes| telemetry::schema_changed(table, changes));
         for FinishedStep { number, step, events, began } in self.steps {
-            telemetry::step_committed(table, number, &step, events, began.elapsed());
+            telemetry::step_committed(config, number, &step, events, began.elapsed());
         }
     }
 }

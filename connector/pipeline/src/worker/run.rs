@@ -59,7 +59,7 @@ fn get_ready<D: Destination>(discovery: &Discovery<D>, setup: &Setup) -> Result<
     let destination = &**discovery.destination();
     let about = |error: Error| error.about(discovery.subject());
     for route in discovery.routes() {
-        status.add(&route.config, destination.slot_of(&route.config.id));
+        status.add(&route.config, destination.slot_for(&route.config));
     }
     // A mistake in naming a lone table shows before the destination is waited for.
     if let Some(route) = discovery.only_table() {

@@ -26,6 +26,9 @@ const ASK_LATER: Duration = Duration::from_secs(1);
 /// A waiting step that has not asked for this long is passed over.
 const SILENCE: Duration = Duration::from_secs(2);
 
+/// One lane, in the units that shards share it by.
+const WHOLE_LANE: usize = 1 << 16;
+
 /// Of a step, and of the lanes for such steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Size {
@@ -69,6 +72,8 @@ struct Queue {
 
 struct Entry {
     size: Size,
+    /// How many such steps share the large lane. They are shards of one table.
+    sharers: usize,
     stage: Stage,
     /// When it last asked, or made progress.
     heard: Instant,
@@ -88,6 +93,10 @@ enum Stage {
 }
 
 impl Entry {
+    fn width_in(&self, lane: Size) -> usize {
+        if lane == Size::Large { WHOLE_LANE / self.sharers } else { WHOLE_LANE }
+    }
+
     fn waits_as(&self, size: Size, now: Instant) -> bool {
         self.size == size && matches!(self.stage, Stage::Unplanned | Stage::Planned) && now - self.heard <= SILENCE
     }
@@ -109,6 +118,12 @@ impl Queue {
 
     fn count_before(&self, number: u64, test: impl Fn(&Entry) -> bool) -> usize {
         self.entries.range(..number).filter(|(_, entry)| test(entry)).count()
+    }
+
+    /// How much of such lanes the entries before the number `end` take, of those that pass the test.
+    fn width(&self, lane: Size, end: u64, test: impl Fn(&Entry) -> bool) -> usize {
+        let entries = self.entries.range(..end).map(|(_, entry)| entry);
+        entries.filter(|entry| test(entry)).map(|entry| entry.width_in(lane)).sum()
     }
 
     fn update(&mut self, number: u64, stage: Stage, now: Instant) {
@@ -152,14 +167,22 @@ impl Scheduler {
         }
     }
 
-    pub fn join(self: &Arc<Self>, size: Size, waker: &Waker) -> Ticket {
+    /// The table has `shards` in this worker. As many of them as there are threads share the large lane.
+    pub fn join(self: &Arc<Self>, size: Size, shards: usize, waker: &Waker) -> Ticket {
+        let sharers = shards.clamp(1, self.budget.large.resources.threads);
         let mut queue = self.queue.lock();
         queue.issued += 1;
         let number = queue.issued;
-        let entry =
-            Entry { size, stage: Stage::Planned, heard: self.clock.now(), has_rows: false, waker: waker.clone() };
+        let entry = Entry {
+            size,
+            sharers,
+            stage: Stage::Planned,
+            heard: self.clock.now(),
+            has_rows: false,
+            waker: waker.clone(),
+        };
         queue.entries.insert(number, entry);
-        Ticket { scheduler: self.clone(), size, number }
+        Ticket { scheduler: self.clone(), size, sharers, number }
     }
 }
 
@@ -167,6 +190,7 @@ impl Scheduler {
 pub struct Ticket {
     scheduler: Arc<Scheduler>,
     size: Size,
+    sharers: usize,
     number: u64,
 }
 
@@ -191,7 +215,9 @@ impl Ticket {
         if let Some(size) = self.free_lane(&queue, now) {
             queue.update(self.number, Stage::Reading(size), now);
             queue.wake_first_waiters(now);
-            return Answer::Granted(Lane { ticket: self, size });
+            let Budget { large, small, .. } = &scheduler.budget;
+            let share = if size == Size::Large { large.divided_by(self.sharers) } else { small.clone() };
+            return Answer::Granted(Lane { ticket: self, size, share });
         }
         let is_far_back = queue.count_before(self.number, |entry| entry.waits_as(self.size, now)) >= PLANS_KEPT;
         let parks = is_far_back && self.size != Size::Small;
@@ -213,11 +239,14 @@ impl Ticket {
     }
 
     fn free_lane(&self, queue: &Queue, now: Instant) -> Option<Size> {
-        let ahead =
-            queue.count_before(self.number, |entry| entry.stage == Stage::Planned && entry.waits_as(self.size, now));
+        let is_waiting = |entry: &Entry| entry.stage == Stage::Planned && entry.waits_as(self.size, now);
         let has_room = |lane: Size| {
-            let has_free_lane = queue.count(|entry| entry.occupies(lane, now)) + ahead < lane.lanes();
-            has_free_lane && queue.count(|entry| entry.holds_rows(lane)) < lane.most_readers()
+            let own = queue.entries.get(&self.number).map_or(WHOLE_LANE, |entry| entry.width_in(lane));
+            let occupied = queue.width(lane, u64::MAX, |entry| entry.occupies(lane, now));
+            let has_free_lane =
+                occupied + queue.width(lane, self.number, is_waiting) + own <= lane.lanes() * WHOLE_LANE;
+            let holding = queue.width(lane, u64::MAX, |entry| entry.holds_rows(lane));
+            has_free_lane && holding + own <= lane.most_readers() * WHOLE_LANE
         };
         // A medium step is quicker with every thread, if no large step wants them.
         let no_large_waits = || queue.count(|entry| entry.waits_as(Size::Large, now)) == 0;
@@ -240,6 +269,7 @@ impl Drop for Ticket {
 pub struct Lane {
     ticket: Ticket,
     size: Size,
+    share: Share,
 }
 
 impl Lane {
@@ -248,8 +278,7 @@ impl Lane {
     }
 
     pub fn share(&self) -> &Share {
-        let budget = &self.ticket.scheduler.budget;
-        if self.size == Size::Large { &budget.large } else { &budget.small }
+        &self.share
     }
 
     pub fn report_progress(&self) {
@@ -287,8 +316,9 @@ impl Lane {
     pub fn is_crowded(&self) -> bool {
         let scheduler = &self.ticket.scheduler;
         let now = scheduler.clock.now();
-        let earlier = scheduler.queue.lock().count_before(self.ticket.number, |entry| entry.occupies(self.size, now));
-        earlier >= self.size.most_readers()
+        let earlier =
+            scheduler.queue.lock().width(self.size, self.ticket.number, |entry| entry.occupies(self.size, now));
+        earlier >= self.size.most_readers() * WHOLE_LANE
     }
 }
 
@@ -303,7 +333,7 @@ mod tests {
     }
 
     fn ask(scheduler: &Arc<Scheduler>, size: Size) -> Answer {
-        scheduler.join(size, Waker::noop()).ask()
+        scheduler.join(size, 1, Waker::noop()).ask()
     }
 
     fn granted(answer: Answer) -> Lane {

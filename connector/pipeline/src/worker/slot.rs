@@ -64,7 +64,12 @@ impl<D: Destination> Task for SlotTask<D> {
     }
 
     fn turn(&mut self, waker: &Waker) -> Wait {
-        self.queue.register_slot(waker);
+        let queue = self.queue.clone();
+        queue.register_slot(waker);
+        let mut was_lent = queue.hold_slot();
+        if std::mem::take(&mut *was_lent) && self.writer.is_some() {
+            self.drop_writer();
+        }
         if self.context.shutdown.is_requested() {
             self.end_feeding();
             self.post_stops();

@@ -150,15 +150,15 @@ impl<B: Batch> StepReader<B> {
         self.progress.sent - self.progress.dead_letters
     }
 
-    /// From 0 to 1, for a load.
-    pub fn share_done(&self, has_filter: bool) -> f64 {
+    /// From 0 to 1, for a load by one of so many `shards`.
+    pub fn share_done(&self, has_filter: bool, shards: u32) -> f64 {
         let rows_sent = self.progress.sent.saturating_sub(self.progress.deletes.unwrap_or(0));
         let rows = match has_filter {
             _ if self.is_reconciling => 0,
             true => self.rows_read.load(Ordering::Relaxed).max(rows_sent),
             false => rows_sent,
         };
-        (rows as f64 / self.stored_rows.max(1) as f64).min(1.0)
+        (rows as f64 * f64::from(shards) / self.stored_rows.max(1) as f64).min(1.0)
     }
 
     /// Whether to give up the lane, and resume from the checkpoint later.

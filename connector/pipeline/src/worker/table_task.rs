@@ -10,9 +10,11 @@ use laketail_checkpoints::full::{Checkpoint, Repair};
 use super::commit_queue::{Access, CommitQueue, Reply};
 use super::context::Context;
 use super::follower::{Advance, Beginning, Follower};
+use super::handover;
 use super::settling::Waited;
+use super::siblings::Siblings;
 use super::task::{Task, Wait};
-use crate::checkpoint::{start, states};
+use crate::checkpoint::{shards, start, states};
 use crate::config::OnLostHistory;
 use crate::destination::{Destination, Stop};
 use crate::discovery::Route;
@@ -23,11 +25,14 @@ use crate::status::Trouble;
 
 /// Looking for a table that is not there costs more than a poll.
 const FASTEST_SEARCH: Duration = Duration::from_secs(1);
+/// A shard that waits for another looks again after a quarter of its wait so far, within these bounds.
+const SOONEST_LOOK: Duration = Duration::from_millis(20);
+const LATEST_LOOK: Duration = Duration::from_secs(2);
 
 enum State<D: Destination> {
     /// It has no follower, and starts one when the slot is open and the back-off is over.
     Idle,
-    /// The table does not exist yet, as this error says. It is looked for again at that time.
+    /// The table does not exist yet, or another shard must go first, as this error says. It tries again at that time.
     Awaiting(Error, Instant),
     Following(Box<Follower<D>>),
     /// The follower's chunk is in the slot's queue.
@@ -50,6 +55,14 @@ pub struct TableTask<D: Destination> {
     has_awaited: bool,
     /// Whether a follower has been opened with these settings.
     has_followed: bool,
+    /// Since its last commit.
+    shard_wait: Option<ShardWait>,
+}
+
+struct ShardWait {
+    since: Instant,
+    /// The shard that had come to rest before the latest attempt, if the one that it waited for had.
+    resting: Option<u32>,
 }
 
 impl<D: Destination> Task for TableTask<D> {
@@ -66,6 +79,7 @@ impl<D: Destination> Task for TableTask<D> {
         let wait = catch_bugs(|| self.work(waker)).unwrap_or_else(|error| self.fail(error, began_at, began));
         self.publish();
         if wait == Wait::Done {
+            self.context.come_to_rest(&self.route.config.id);
             self.context.table_finished();
         }
         wait
@@ -87,6 +101,7 @@ impl<D: Destination> TableTask<D> {
             settling_after: None,
             has_awaited: false,
             has_followed: false,
+            shard_wait: None,
         }
     }
 
@@ -116,35 +131,58 @@ impl<D: Destination> TableTask<D> {
             return Ok(Wait::Until(self.retry.due()));
         }
         let stored = stored?;
-        // Another worker may have reloaded it since.
-        self.lost_after.take_if(|lost_after| Some(&*lost_after) != stored.as_ref());
-        let beginning = match self.route.config.options.on_lost_history {
-            _ if self.lost_after.is_none() => Beginning::AtCheckpoint,
-            OnLostHistory::Repair => Beginning::WithRepair,
-            OnLostHistory::Reload | OnLostHistory::Stop => Beginning::WithReload,
-        };
+        if self.needs_handover(stored.as_ref()) {
+            handover::advance(&self.context, &self.route.config)?;
+            return Ok(self.at_once());
+        }
+        let beginning = self.beginning(stored.as_ref())?;
         let settling_after = self.settling_after.filter(|(step, _)| *step == states::last_step(stored.as_ref()));
-        let waited = settling_after.map(|(_, waited)| waited).filter(|_| beginning == Beginning::AtCheckpoint);
-        // A table that is awaited stays so while it is looked for.
-        if self.has_followed || !self.has_awaited {
+        let waited = settling_after.map(|(_, waited)| waited).filter(|_| matches!(beginning, Beginning::AtCheckpoint));
+        // What is awaited stays so while it is looked for.
+        if self.shard_wait.is_none() && (self.has_followed || !self.has_awaited) {
             self.publish();
         }
         let has_place = stored.as_ref().is_some_and(|stored| stored.position.is_some());
         let follower =
             Follower::open(self.context.clone(), self.route.clone(), self.queue.clone(), stored, beginning, waited)?;
-        if !self.has_followed {
+        if !self.has_followed && self.route.config.shard.is_first() {
             start::tell_if_unused(&self.route.config, &self.route.target, has_place);
-            self.has_followed = true;
         }
+        self.has_followed = true;
         self.state = State::Following(Box::new(follower));
         Ok(self.at_once())
     }
 
+    fn needs_handover(&self, stored: Option<&Checkpoint>) -> bool {
+        let shard = self.route.config.shard;
+        shard.is_first() && stored.is_some_and(|first| shards::needs_handover(first, shard.count))
+    }
+
+    fn beginning(&mut self, stored: Option<&Checkpoint>) -> Result<Beginning> {
+        let shard = self.route.config.shard;
+        if !shard.is_first() {
+            let place = shards::resume(shard, self.siblings().read(0)?.as_ref(), stored)?;
+            if Some(&place) != stored {
+                return Ok(Beginning::Anew(Box::new(place)));
+            }
+        }
+        // Another worker may have reloaded it since.
+        self.lost_after.take_if(|lost_after| Some(&*lost_after) != stored);
+        Ok(match self.route.config.options.on_lost_history {
+            _ if self.lost_after.is_none() => Beginning::AtCheckpoint,
+            OnLostHistory::Repair => Beginning::WithRepair,
+            OnLostHistory::Reload | OnLostHistory::Stop => Beginning::WithReload,
+        })
+    }
+
     fn follow(&mut self, mut follower: Box<Follower<D>>, waker: &Waker) -> Result<Wait> {
         let (access, stored) = self.queue.stored(&self.route.config.id);
-        if access == Access::Closed || !stored.is_ok_and(|stored| follower.starts_from(stored.as_ref())) {
+        let may_go_on = |stored: Option<&Checkpoint>| follower.starts_from(stored) && !self.needs_handover(stored);
+        if access == Access::Closed || !stored.is_ok_and(|stored| may_go_on(stored.as_ref())) {
             return Ok(self.at_once());
         }
+        // Shard 0 ends a single run last, so that its pin and its heartbeat take in all the others have sent.
+        let may_end = !self.route.config.shard.is_first() || self.siblings().are_at_rest();
         let began = self.context.clock.now();
         let due = match follower.advance(waker)? {
             Advance::Commit(chunk) => {
@@ -162,6 +200,10 @@ impl<D: Destination> TableTask<D> {
                 follower.move_pin_if_due()?;
                 self.retry.succeeded();
                 due
+            }
+            Advance::CaughtUp(_) if self.context.is_single_run() && !may_end => {
+                self.context.come_to_rest(&self.route.config.id);
+                self.context.clock.now() + SOONEST_LOOK
             }
             Advance::CaughtUp(_) if self.context.is_single_run() => {
                 follower.move_pin_now()?;
@@ -195,6 +237,7 @@ impl<D: Destination> TableTask<D> {
             }
             Some(Reply::Committed) => {
                 follower.committed();
+                self.shard_wait = None;
                 self.lost_after = None;
                 self.retry.succeeded();
                 follower.move_pin_if_due()?;
@@ -230,7 +273,7 @@ impl<D: Destination> TableTask<D> {
             return Wait::Done;
         }
         let Some(route) = self.context.discovery.successor(&self.route) else { return Wait::ForWake };
-        self.context.status.add(&route.config, self.context.destination().slot_of(&route.config.id));
+        self.context.status.add(&route.config, self.context.destination().slot_for(&route.config));
         *self = Self::new(self.context.clone(), route, self.queue.clone());
         self.at_once()
     }
@@ -244,6 +287,21 @@ impl<D: Destination> TableTask<D> {
         let due = self.context.clock.now() + self.route.config.options.poll.max(FASTEST_SEARCH);
         self.state = State::Awaiting(error, due);
         Wait::Until(due)
+    }
+
+    fn await_shard(&mut self, index: u32, error: Error) -> Wait {
+        let now = self.context.clock.now();
+        let is_at_rest = self.context.is_at_rest(&self.siblings().name_of(index));
+        let wait = self.shard_wait.get_or_insert(ShardWait { since: now, resting: None });
+        let is_in_vain = wait.resting == Some(index);
+        wait.resting = is_at_rest.then_some(index);
+        let due = now + ((now - wait.since) / 4).clamp(SOONEST_LOOK, LATEST_LOOK);
+        self.retry.succeeded();
+        self.state = State::Awaiting(error, due);
+        self.publish();
+        self.context.end_if_all_have_stopped();
+        // What is left is beyond the head that the other shard saw, or beyond its stop.
+        if is_in_vain { Wait::Done } else { Wait::Until(due) }
     }
 
     fn end(&mut self, state: State<D>) -> Wait {
@@ -264,6 +322,9 @@ impl<D: Destination> TableTask<D> {
         // The checkpoint or the settings changed during the turn. If the error still holds, it comes again.
         if stored != began_at || self.route.config.presence.is_gone() {
             return self.at_once();
+        }
+        if let Some(index) = error.awaited_shard() {
+            return self.await_shard(index, error.in_table(&table));
         }
         if self.route.config.is_awaited(&error) {
             return self.await_table(error.in_table(&table));
@@ -306,10 +367,18 @@ impl<D: Destination> TableTask<D> {
     fn publish(&self) {
         let trouble = match &self.state {
             State::Stopped(stop) => Some(Trouble::Stopped(stop.error.clone())),
-            State::Awaiting(error, _) => Some(Trouble::Awaited(error.clone())),
+            State::Awaiting(error, _) => {
+                let awaited = error.awaited_shard().map(|index| self.siblings().name_of(index));
+                let its_stop = awaited.and_then(|shard| self.context.status.stop_of(&shard));
+                Some(its_stop.map_or_else(|| Trouble::Awaited(error.clone()), Trouble::Stopped))
+            }
             _ => self.retry.cause().cloned().map(Trouble::Retrying),
         };
         self.context.status.set_table(&self.route.config.id, self.stored(), trouble);
+    }
+
+    fn siblings(&self) -> Siblings<'_, D> {
+        Siblings::new(&self.context, &self.route.config)
     }
 
     fn at_once(&self) -> Wait {

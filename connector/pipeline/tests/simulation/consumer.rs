@@ -15,18 +15,66 @@ pub enum Sight {
     Resend,
     Repair,
     SettledCommits,
+    MoreShards,
+    FewerShards,
+    ShardRolledBack,
 }
 
 impl Sight {
-    pub const ALL: [Self; 4] = [Self::SchemaStep, Self::Resend, Self::Repair, Self::SettledCommits];
+    pub const ALL: [Self; 7] = [
+        Self::SchemaStep,
+        Self::Resend,
+        Self::Repair,
+        Self::SettledCommits,
+        Self::MoreShards,
+        Self::FewerShards,
+        Self::ShardRolledBack,
+    ];
+}
+
+/// The rows that a consumer holds.
+#[derive(Default)]
+pub struct Replica {
+    /// By key, the last value that was sent.
+    pub values: BTreeMap<i64, i64>,
+    /// By key, the names that hold a value.
+    filled: BTreeMap<i64, BTreeSet<Name>>,
+}
+
+impl Replica {
+    pub fn apply(&mut self, change: Change, columns: Columns) -> Result<(), String> {
+        let key = change.key();
+        let held = self.values.get(&key).copied();
+        let (old, new) = match change {
+            Change::Create((_, new)) if columns.reason == Reason::Repair => (held, Some(new)),
+            Change::Create((_, new)) | Change::Missing((_, new)) => (None, Some(new)),
+            Change::Update((_, old), (_, new)) => (Some(old), Some(new)),
+            Change::Delete((_, old)) => (Some(old), None),
+            Change::Stale(_) => (Some(held.ok_or("the key is not there")?), None),
+        };
+        require(held == old, "the copy has another row")?;
+        let Some(new) = new else {
+            self.values.remove(&key);
+            self.filled.remove(&key);
+            return Ok(());
+        };
+        self.values.insert(key, new);
+        let filled = self.filled.entry(key).or_default();
+        filled.retain(|name| columns.nulls & (1 << name) == 0);
+        filled.insert(columns.name);
+        Ok(())
+    }
+
+    /// `name` is what the table calls its column in the end.
+    pub fn check_whole(&self, head: &Version, name: Name) -> Result<(), String> {
+        require(self.values == head.rows().collect(), "the copy is not the table")?;
+        require(self.filled.values().all(|names| *names == [name].into()), "a value is under an old name")
+    }
 }
 
 #[derive(Default)]
 struct Consumer {
-    /// By key, the last value that was sent.
-    values: BTreeMap<i64, i64>,
-    /// By key, the names that hold a value.
-    filled: BTreeMap<i64, BTreeSet<Name>>,
+    replica: Replica,
     announced: Option<Name>,
     last_step: u64,
     /// The index of the version that the last whole step reached.
@@ -41,7 +89,7 @@ struct OpenStep {
     is_abandoned: bool,
 }
 
-fn require(is_true: bool, otherwise: &str) -> Result<(), String> {
+pub fn require(is_true: bool, otherwise: &str) -> Result<(), String> {
     if is_true { Ok(()) } else { Err(otherwise.into()) }
 }
 
@@ -53,8 +101,7 @@ pub fn replay(events: &[Event], versions: &[Version], name: Name, settles: bool)
     }
     require(consumer.open.is_none(), "a step never ended")?;
     require(consumer.announced == Some(name), "the last name was never announced")?;
-    require(consumer.values == versions.last().unwrap().rows().collect(), "the copy is not the table")?;
-    require(consumer.filled.values().all(|names| *names == [name].into()), "a value is under an old name")?;
+    consumer.replica.check_whole(versions.last().unwrap(), name)?;
     Ok(consumer.sights)
 }
 
@@ -81,7 +128,7 @@ impl Consumer {
                 self.apply(ordinal, change)?;
             }
             Event::Abandoned => self.open.as_mut().ok_or("no step is open")?.is_abandoned = true,
-            Event::Heartbeat(_) => return Err("it is among the events".into()),
+            Event::Heartbeat(_) | Event::From(_) => return Err("it is among the events".into()),
             Event::End { events, .. } => self.end(events, versions)?,
         }
         Ok(())
@@ -89,30 +136,11 @@ impl Consumer {
 
     fn apply(&mut self, ordinal: u64, change: Change) -> Result<(), String> {
         let open = self.open.as_mut().ok_or("no step is open")?;
-        let (key, old, new) = match change {
-            Change::Create((key, new)) if open.columns.reason == Reason::Repair => {
-                (key, self.values.get(&key).copied(), Some(new))
-            }
-            Change::Create((key, new)) | Change::Missing((key, new)) => (key, None, Some(new)),
-            Change::Update((key, old), (_, new)) => (key, Some(old), Some(new)),
-            Change::Delete((key, old)) => (key, Some(old), None),
-            Change::Stale(key) => (key, Some(*self.values.get(&key).ok_or("the key is not there")?), None),
-        };
-        require(ordinal == open.keys.len() as u64 && open.keys.insert(key), "an event is lost or repeated")?;
-        require(self.values.get(&key).copied() == old, "the copy has another row")?;
+        require(ordinal == open.keys.len() as u64 && open.keys.insert(change.key()), "an event is lost or repeated")?;
         if matches!(change, Change::Missing(_)) {
             self.sights.push(Sight::Repair);
         }
-        let Some(new) = new else {
-            self.values.remove(&key);
-            self.filled.remove(&key);
-            return Ok(());
-        };
-        self.values.insert(key, new);
-        let filled = self.filled.entry(key).or_default();
-        filled.retain(|name| open.columns.nulls & (1 << name) == 0);
-        filled.insert(open.columns.name);
-        Ok(())
+        self.replica.apply(change, open.columns)
     }
 
     fn end(&mut self, events: u64, versions: &[Version]) -> Result<(), String> {
@@ -122,7 +150,7 @@ impl Consumer {
             return Ok(());
         }
         let version = versions.iter().position(|version| version.commit == columns.commit).unwrap();
-        require(self.values == versions[version].rows().collect(), "the copy is not the table at that commit")?;
+        require(self.replica.values == versions[version].rows().collect(), "the copy is not the table at that commit")?;
         if columns.nulls != 0 {
             self.sights.push(Sight::Resend);
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use laketail_checkpoints::full::{Checkpoint, Checkpoints};
 use laketail_pipeline::destination::{Batch, Commit, Destination, Group, Members, Ownership, Stop, Writer};
+use laketail_pipeline::shard::checkpoint_name;
 use laketail_pipeline::table_config::TableConfig;
 use laketail_pipeline::{Error, Kind, Result};
 
@@ -29,12 +30,12 @@ impl Destination for Memory {
         "simulation"
     }
 
-    fn slot_of(&self, table: &str) -> i32 {
-        self.0.store.lock().slots[table]
+    fn slot_of(&self, table: &str, shard: u32) -> i32 {
+        self.0.store.lock().slots[&checkpoint_name(table, shard)]
     }
 
     fn target(&self, table: &TableConfig, options: &TargetOptions) -> Result<MemoryTarget> {
-        Ok(MemoryTarget { link: self.0.clone(), table: table.id.clone(), options: *options })
+        Ok(MemoryTarget { link: self.0.clone(), table: table.name.to_string(), options: *options })
     }
 
     fn prepare(&self) -> Result<()> {

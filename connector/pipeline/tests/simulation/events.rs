@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use laketail_changelog::Reason;
 use laketail_pipeline::destination::{Batch, Counts};
+use laketail_pipeline::shard::Shard;
 
 /// A key and a value.
 pub type Row = (i64, i64);
@@ -30,6 +31,23 @@ pub enum Change {
     Missing(Row),
 }
 
+impl Change {
+    pub fn key(self) -> i64 {
+        match self {
+            Self::Create((key, _)) | Self::Update((key, _), _) | Self::Delete((key, _)) | Self::Missing((key, _)) => {
+                key
+            }
+            Self::Stale(key) => key,
+        }
+    }
+}
+
+pub const PARTITIONS: i32 = 4;
+
+pub fn partition_of(key: i64) -> i32 {
+    (key % i64::from(PARTITIONS)) as i32
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     Begin {
@@ -54,6 +72,8 @@ pub enum Event {
     Abandoned,
     /// The store keeps it apart from the table's events.
     Heartbeat(Heartbeat),
+    /// The store puts it before each transaction's events, for a table that may have shards.
+    From(Shard),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -35,10 +35,12 @@ pub enum Fault {
     Reload,
     /// The same, for a repair.
     Repair,
+    /// An operator changes the count of shards, whether or not they have caught up, and restarts one process.
+    Recount,
 }
 
 impl Fault {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::RequestLost,
         Self::ReplyLost,
         Self::RequestLate,
@@ -55,6 +57,7 @@ impl Fault {
         Self::FileMissed,
         Self::Reload,
         Self::Repair,
+        Self::Recount,
     ];
 }
 

@@ -27,6 +27,11 @@ pub trait TableWriter {
 
     /// Gives the id of the commit that it takes, if it takes one.
     fn rename_column(&mut self, name: Name) -> Option<i64>;
+
+    /// False if the format has no rollback.
+    fn roll_back(&mut self, _commit: i64) -> bool {
+        false
+    }
 }
 
 fn cells(rows: &[Row]) -> Vec<Vec<Cell>> {
@@ -74,6 +79,11 @@ impl TableWriter for Iceberg {
         self.lake.set_schema(&Self::fields(name));
         self.lake.publish();
         None
+    }
+
+    fn roll_back(&mut self, commit: i64) -> bool {
+        self.lake.set_head(commit);
+        true
     }
 }
 

@@ -16,6 +16,7 @@ mod isolation;
 mod link;
 mod model;
 mod process;
+mod sharded;
 mod store;
 mod table;
 mod target;

@@ -33,6 +33,7 @@ pub fn entry(table: &Table) -> Entry<TargetOptions> {
     let options = TableOptions {
         read,
         on_schema_change: is_renamed.then_some(OnSchemaChange::Resend),
+        shards: Some(table.shards),
         settle: (table.kind == Kind::Settling).then_some(Duration::from_secs(5)),
         ..TableOptions::default()
     };

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use laketail_checkpoints::full::{Checkpoint, Checkpoints};
+use laketail_pipeline::shard::Shard;
 
 use crate::events::{Event, Heartbeat};
 
@@ -25,7 +26,9 @@ pub struct Request {
 #[derive(Default)]
 pub struct Store {
     pub flaw: Option<Flaw>,
-    /// By table.
+    /// The table that may have shards.
+    pub sharded: Option<String>,
+    /// By the name of the checkpoint.
     pub slots: HashMap<String, i32>,
     /// Commits that are still on their way.
     pub late: Vec<Request>,
@@ -50,8 +53,13 @@ impl Store {
         if epoch != self.epochs[&slot] && self.flaw != Some(Flaw::NoFencing) {
             return false;
         }
+        let name = table;
+        let table = name.split('#').next().unwrap().to_owned();
         let stored = self.events.entry(table.clone()).or_default();
         let earlier = stored.len();
+        if self.sharded.as_ref() == Some(&table) && !events.is_empty() {
+            stored.extend(checkpoint.as_ref().map(|checkpoint| Event::From(Shard::of(checkpoint))));
+        }
         for event in events {
             match event {
                 Event::Heartbeat(beat) => self.heartbeats.entry(table.clone()).or_default().push((beat, earlier)),
@@ -59,7 +67,7 @@ impl Store {
             }
         }
         let text = checkpoint.map(|checkpoint| serde_json::to_string(&checkpoint).unwrap());
-        self.checkpoints.entry(table).or_default().extend(text);
+        self.checkpoints.entry(name).or_default().extend(text);
         true
     }
 

@@ -16,11 +16,15 @@ pub enum Kind {
     Renamed,
     /// The same, and its commits settle.
     Settling,
+    /// It is renamed and rolled back, and its count of shards changes.
+    Sharded,
 }
 
 pub struct Table {
     pub kind: Kind,
     pub name: Name,
+    /// What a process that starts now is given.
+    pub shards: u32,
     pub id: String,
     pub location: String,
     pub versions: Vec<Version>,
@@ -37,6 +41,7 @@ impl Table {
         let mut table = Self {
             kind,
             name: 0,
+            shards: if kind == Kind::Sharded { 2 } else { 1 },
             id: String::new(),
             location,
             versions: Vec::new(),
@@ -56,6 +61,12 @@ impl Table {
     }
 
     pub fn change(&mut self) {
+        if self.kind == Kind::Sharded && self.versions.len() > 1 && self.rng.u8(..4) == 0 {
+            let earlier = self.versions[self.versions.len() - 2].clone();
+            if self.writer.roll_back(earlier.commit) {
+                return self.versions.push(Version { written_ms: now_ms(), ..earlier });
+            }
+        }
         if self.kind == Kind::Plain || self.rng.u8(..4) > 0 {
             return self.commit();
         }

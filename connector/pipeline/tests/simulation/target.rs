@@ -9,16 +9,17 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use laketail_changelog::shape;
-use laketail_changelog::{ChangeBatch, Op, View};
+use laketail_changelog::{ChangeBatch, Op, Picker, View};
 use laketail_checkpoints::Settings;
 use laketail_checkpoints::full::{Checkpoint, Identities};
 use laketail_pipeline::destination::{
     Announcement, Batch, Heartbeat, Keeps, OpenTarget, Reconcile, Scope, StepEncoder, StepInfo, Target,
 };
+use laketail_pipeline::shard::Shard;
 use laketail_pipeline::stream::{BatchInfo, Emit, Encoder};
 use laketail_pipeline::{Error, Result};
 
-use crate::events::{self, Change, Columns, Event, Events, Row, live_rows, name_of};
+use crate::events::{self, Change, Columns, Event, Events, PARTITIONS, Row, live_rows, name_of, partition_of};
 use crate::link::Link;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -71,7 +72,8 @@ impl Target for MemoryTarget {
         if self.was_written()? { Err(Error::decision("it has events, but no checkpoint")) } else { Ok(()) }
     }
 
-    fn bind(&self, _: &View, _: &mut Settings) -> Result<Identities> {
+    fn bind(&self, _: &View, settings: &mut Settings) -> Result<Identities> {
+        settings.partitions = PARTITIONS;
         self.link.call(|_| Ok(Identities::default()))
     }
 
@@ -104,7 +106,7 @@ impl OpenTarget<Events> for MemoryTarget {
             name: name_of(&fields[1].name),
             nulls: fields[2..].iter().map(|field| 1 << name_of(&field.name)).sum(),
         };
-        Ok(Arc::new(EventEncoder { target: self.clone(), step: step.number, columns }))
+        Ok(Arc::new(EventEncoder { target: self.clone(), shard: step.shard, step: step.number, columns }))
     }
 
     fn announce(&mut self, Announcement { step, fields, changes, .. }: Announcement) -> Result<Events> {
@@ -124,8 +126,18 @@ impl OpenTarget<Events> for MemoryTarget {
 
 struct EventEncoder {
     target: MemoryTarget,
+    shard: Shard,
     step: u64,
     columns: Columns,
+}
+
+struct ShardPicker(Shard);
+
+impl Picker for ShardPicker {
+    fn pick(&self, _: &View, rows: &RecordBatch) -> Vec<bool> {
+        let keys = rows.column(0).as_primitive::<Int64Type>().values();
+        keys.iter().map(|key| self.0.has_partition(partition_of(*key))).collect()
+    }
 }
 
 fn rows(batch: &RecordBatch) -> impl Iterator<Item = Row> {
@@ -147,7 +159,7 @@ impl Encoder for EventEncoder {
                 Op::Update => Change::Update(old.next().unwrap(), new.next().unwrap()),
                 Op::Delete { .. } => Change::Delete(old.next().unwrap()),
             };
-            Event::Change { step: self.step, ordinal, change }
+            Event::Change { step: self.step, ordinal: self.shard.ordinal(ordinal), change }
         };
         Ok(Events(batch.ops.iter().zip(info.ordinal..).map(event).collect()))
     }
@@ -158,6 +170,10 @@ impl Encoder for EventEncoder {
 }
 
 impl StepEncoder<Events> for EventEncoder {
+    fn picker(&self) -> Option<Arc<dyn Picker>> {
+        (!self.shard.is_whole()).then(|| Arc::new(ShardPicker(self.shard)) as _)
+    }
+
     fn begin(&self) -> Events {
         let columns = self.target.options.has_schema_log.then_some(Event::Columns(self.columns));
         Events([Event::Begin { step: self.step }].into_iter().chain(columns).collect())
@@ -168,7 +184,8 @@ impl StepEncoder<Events> for EventEncoder {
     }
 
     fn reconcile(&self, request: Reconcile, stop: &AtomicBool, emit: Emit<Events>) -> Result<()> {
-        let copy = self.target.link.call(|store| Ok(live_rows(store.events(&self.target.table))))?;
+        let mut copy = self.target.link.call(|store| Ok(live_rows(store.events(&self.target.table))))?;
+        copy.retain(|key, _| self.shard.has_partition(partition_of(*key)));
         let mut table = BTreeMap::new();
         request.plan.read(&request.resources, 0, stop, |batch| {
             table.extend(rows(&batch.after));
@@ -183,7 +200,7 @@ impl StepEncoder<Events> for EventEncoder {
             }));
         }
         for (change, ordinal) in changes.into_iter().zip(request.first_ordinal..) {
-            if !emit(Events(vec![Event::Change { step: self.step, ordinal, change }]), 1) {
+            if !emit(Events(vec![Event::Change { step: self.step, ordinal: self.shard.ordinal(ordinal), change }]), 1) {
                 return Err(Error::failed("nobody takes the changes"));
             }
         }

@@ -5,33 +5,42 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use laketail_checkpoints::full::{Checkpoint, Shape};
+use laketail_pipeline::checkpoint::shards;
 use laketail_pipeline::clock::Clock;
 use laketail_pipeline::destination::Ownership;
 use laketail_pipeline::edit::{self, Edit};
 use laketail_pipeline::policy::Role;
+use laketail_pipeline::shard::{Shard, checkpoint_name};
 use laketail_pipeline::status::TableState;
 use parking_lot::Mutex;
 
 use crate::consumer::{self, Sight};
 use crate::events::column_name;
 use crate::faults::{Dice, Fault, Tally};
-use crate::heartbeats;
 use crate::link::Link;
 use crate::model::{Load, expected_events};
 use crate::process::{Process, discover, entry, faulty_storage, random_budget};
 use crate::store::{Flaw, Store};
 use crate::table::{Kind, Table};
+use crate::{heartbeats, sharded};
 
-const SLOTS: usize = 2;
+const SLOTS: usize = 3;
 const PROCESSES: usize = 2;
-const TABLES: [Kind; 4] = [Kind::Plain, Kind::Plain, Kind::Renamed, Kind::Settling];
+const TABLES: [Kind; 5] = [Kind::Plain, Kind::Plain, Kind::Renamed, Kind::Settling, Kind::Sharded];
+const SHARDED: usize = 4;
 /// Of all tables but the first.
 const HEARTBEAT: Duration = Duration::from_secs(3);
 const TICKS_WITH_FAULTS: usize = 1500;
 /// Once nothing fails, the pipeline must catch up in this many ticks.
 const TICKS_TO_CATCH_UP: usize = 20_000;
-const WORLD_FAULTS: [(Fault, u32); 5] =
-    [(Fault::Freeze, 3), (Fault::Terminate, 2), (Fault::LeaseLost, 3), (Fault::Reload, 1), (Fault::Repair, 2)];
+const WORLD_FAULTS: [(Fault, u32); 6] = [
+    (Fault::Freeze, 3),
+    (Fault::Terminate, 2),
+    (Fault::LeaseLost, 3),
+    (Fault::Reload, 1),
+    (Fault::Repair, 2),
+    (Fault::Recount, 4),
+];
 
 #[derive(Debug)]
 #[expect(dead_code, reason = "the texts are printed")]
@@ -66,6 +75,11 @@ impl World {
         let mut store = Store::default();
         store.flaw = flaw;
         store.slots = tables.iter().map(|table| (table.id.clone(), rng.i32(0..SLOTS as i32))).collect();
+        let sharded = &tables[SHARDED].id;
+        let own_slot = store.slots[sharded];
+        let slot_of = |shard: u32| (checkpoint_name(sharded, shard), (own_slot + shard as i32) % SLOTS as i32);
+        store.slots.extend((1..SLOTS as u32).map(slot_of));
+        store.sharded = Some(sharded.clone());
         let mut world = Self {
             dice: Arc::new(Dice::new(rng.u64(..))),
             owners: std::array::from_fn(|_| rng.usize(..PROCESSES)),
@@ -88,6 +102,7 @@ impl World {
             self.tick();
         }
         let tally = self.dice.calm_down();
+        self.settle_count();
         // A writer with nothing to commit never learns that it was fenced, and so never sees a reload.
         self.tables.iter_mut().for_each(Table::commit);
         let has_caught_up = (0..TICKS_TO_CATCH_UP).any(|_| {
@@ -103,9 +118,12 @@ impl World {
             match table.kind {
                 Kind::Plain => self.compare(table)?,
                 Kind::Renamed | Kind::Settling => sights.extend(self.replay(table)?),
+                Kind::Sharded => {
+                    sights.extend(sharded::judge(&self.store.lock(), table).map_err(Failure::WrongEvents)?)
+                }
             }
         }
-        for table in &self.tables {
+        for table in &self.tables[..SHARDED] {
             heartbeats::judge(&self.store.lock(), table).map_err(Failure::WrongHeartbeat)?;
         }
         Ok((tally, sights))
@@ -177,10 +195,23 @@ impl World {
                 self.owners[slot] = other;
             }
             Some(Fault::Terminate) => self.members[owner].process.shutdown.request(),
+            Some(Fault::Recount) => {
+                self.tables[SHARDED].shards = self.rng.u32(1..=SLOTS as u32);
+                self.members[owner].process.shutdown.request();
+            }
             Some(Fault::Repair) => self.request(Edit::Repair),
             Some(_) => self.request(Edit::Reload),
             None => {}
         }
+    }
+
+    /// Gives every process the count that the shards have, as the operator is told to when a change is refused.
+    fn settle_count(&mut self) {
+        self.members.iter().for_each(|member| member.process.link.kill());
+        let mut store = self.store.lock();
+        store.late.clear();
+        let table = &mut self.tables[SHARDED];
+        table.shards = store.checkpoint(&table.id).map_or(table.shards, |first| Shard::of(&first).count);
     }
 
     /// As `laketail reload` and `repair` do. The command meets no fault, since it retries by the machine's clock.
@@ -196,7 +227,7 @@ impl World {
         let after_events = self.store.lock().events(&table.id).len();
         let link = Link::new(self.store.clone(), Arc::new(Dice::calm()));
         let discovery = discover(&link, vec![entry(table)], Arc::new(|_| None)).unwrap();
-        let route = &discovery.routes()[0];
+        let route = &discovery.tables()[0];
         let new = edit::apply(edit, &**discovery.destination(), &route.config, &route.target).unwrap();
         // A reload that is under way goes on.
         if new.as_ref().map(|new| new.step) != old.map(|old| old.step) || !was_in_a_step {
@@ -205,11 +236,16 @@ impl World {
     }
 
     fn is_at_head(&self, table: &Table) -> bool {
-        let Some(checkpoint) = self.store.lock().checkpoint(&table.id) else { return false };
+        let store = self.store.lock();
+        let Some(first) = store.checkpoint(&table.id) else { return false };
         let is_current = |shape: &Shape| !shape.owes_resend && shape.columns[1]["name"] == column_name(table.name);
-        checkpoint.shape.as_ref().is_some_and(is_current)
-            && checkpoint.unfinished.is_none()
-            && checkpoint.position.unwrap().commit == table.head().commit.to_string()
+        let is_at_head = |checkpoint: Checkpoint| {
+            checkpoint.shape.as_ref().is_some_and(is_current)
+                && checkpoint.unfinished.is_none()
+                && checkpoint.position.unwrap().commit == table.head().commit.to_string()
+        };
+        let places = shards::places(&first, |shard| Ok(store.checkpoint(&checkpoint_name(&table.id, shard))));
+        places.unwrap().into_iter().all(is_at_head)
     }
 
     fn says_so(&self, table: &Table) -> bool {

@@ -8,6 +8,7 @@ use laketail_kafka::{Advise, Kafka, Topic, advised_for};
 use laketail_pipeline::Result;
 use laketail_pipeline::config::OnLostHistory;
 use laketail_pipeline::destination::Target;
+use laketail_pipeline::shard::check_count;
 
 use super::destination::Checks;
 use super::report::Report;
@@ -77,6 +78,13 @@ fn try_topics(pipeline: &Pipeline<Kafka>, route: &RouteOf<Kafka>, report: &mut R
         warn_of_retention(&route.target.name, outlook, report);
     }
     let mut usable = outlook.is_some();
+    let shards = route.config.shard.count;
+    if let Some(partitions) =
+        outlook.filter(|outlook| outlook.is_there && shards > 1).and_then(|there| there.partitions)
+    {
+        let check = || Ok((check_count(shards, &route.target.name, partitions)?, "each shard has a partition".into()));
+        usable &= report.require("topic", &route.target.name, check).is_some();
+    }
     let side_topics = options.side_topics().map(|name| options.side_topic(name));
     for topic in side_topics.chain(route.target.heartbeat_topic()) {
         usable &= try_topic(pipeline, &topic, &[Right::Write], report).is_some();
