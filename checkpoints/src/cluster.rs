@@ -88,11 +88,13 @@ impl Cluster {
     /// Of each partition; negative where it has none.
     fn leaders(&self, topic: &str) -> Result<Option<Vec<i32>>> {
         self.connection.await_login()?;
-        match self.client.leaders(topic, TIMEOUT) {
-            Ok(leaders) => Ok(Some(leaders)),
-            Err(fault) if fault.code == Code::UnknownTopicOrPartition => Ok(None),
-            Err(fault) => Err(self.explain(&format!("look up the topic {topic}"), fault)),
-        }
+        let leaders = match self.client.leaders(topic, TIMEOUT) {
+            Ok(leaders) => Some(leaders),
+            Err(fault) if fault.code == Code::UnknownTopicOrPartition => None,
+            Err(fault) => return Err(self.explain(&format!("look up the topic {topic}"), fault)),
+        };
+        self.connection.note_acceptance();
+        Ok(leaders)
     }
 
     /// Creates a topic unless it is there, and gives its partition count. It looks first, since a user who may

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
-use rdkafka::types::RDKafkaErrorCode as Code;
 
 use crate::login::Login;
 use crate::native::{Consumer, Fault, Producer};
@@ -49,6 +49,8 @@ pub struct Connection {
     options: BTreeMap<String, String>,
     /// A caller's panic cannot leave it half changed.
     login: Option<Arc<AssertUnwindSafe<Login>>>,
+    /// Whether the brokers have ever taken this login.
+    was_accepted: Arc<AtomicBool>,
 }
 
 impl Connection {
@@ -76,7 +78,7 @@ impl Connection {
         if brokers.trim().is_empty() {
             return Err(Error::Config("the list of brokers is empty. Give HOST:PORT".into()));
         }
-        Ok(Self { brokers: brokers.into(), options: checked, login: None })
+        Ok(Self { brokers: brokers.into(), options: checked, login: None, was_accepted: Arc::default() })
     }
 
     /// Every client logs in by OAUTHBEARER with the source's tokens. The first is fetched now, in the background.
@@ -144,43 +146,45 @@ impl Connection {
         self.login.as_ref().map_or(Ok(()), |login| login.await_first(TOKEN_TIMEOUT))
     }
 
-    /// Fails once the last token has expired and the next is refused. Brokers may let open connections go on.
-    pub(crate) fn check_login(&self) -> Result<()> {
-        match self.lapse() {
-            None | Some(Error::Unavailable(_)) => Ok(()),
-            Some(refusal) => Err(refusal),
-        }
-    }
-
-    fn lapse(&self) -> Option<Error> {
-        self.login.as_ref()?.lapse()
+    /// Notes that the brokers have answered a request.
+    pub(crate) fn note_acceptance(&self) {
+        self.was_accepted.store(true, Ordering::Relaxed);
     }
 
     /// A failed login shows only as a time-out, so it is looked for behind each. `diagnosis` is the client's.
+    ///
+    /// Once a login has worked, its failure counts as an outage. Brokers also refuse a good login while they cannot
+    /// reach whatever checks it, and a rotated secret may reach them before it reaches us.
     pub(crate) fn explain(&self, doing: &str, fault: Fault, diagnosis: Option<Fault>) -> Error {
-        let has_failed_login = diagnosis.iter().chain([&fault]).any(|fault| fault.code == Code::Authentication);
-        match fault.explain(doing, &self.brokers, diagnosis) {
-            error @ Error::Unavailable(_) if has_failed_login => self.try_login().err().unwrap_or(error),
-            error @ Error::Unavailable(_) => self.lapse().unwrap_or(error),
-            error => error,
+        let is_refused = diagnosis.iter().chain([&fault]).any(Fault::is_refused_login);
+        let error = fault.explain(doing, &self.brokers, diagnosis);
+        if !matches!(error, Error::Unavailable(_)) {
+            return error;
+        }
+        if is_refused && let Some(login) = &self.login {
+            login.hurry();
+        }
+        let was_accepted = self.was_accepted.load(Ordering::Relaxed);
+        match self.login.as_ref().and_then(|login| login.lapse()) {
+            Some(lapse) if was_accepted => Error::Unavailable(lapse.to_string()),
+            Some(lapse) => lapse,
+            None if is_refused && !was_accepted => self.try_login().err().unwrap_or(error),
+            None => error,
         }
     }
 
-    /// One failed login may be long past, or owed to an old token. So a new client tries, with a new token.
+    /// One failed login may be long past, or owed to an old token. So a new client tries.
     fn try_login(&self) -> Result<()> {
-        if let Some(login) = &self.login {
-            login.renew_now(TOKEN_TIMEOUT)?;
-        }
         let client = self.consumer(&self.config(&[]))?;
         if client.broker_count(REFUSAL_TIMEOUT).is_ok() {
             return Ok(());
         }
         while client.poll(Duration::ZERO).is_some() {}
-        match client.diagnosis() {
-            Some(Fault { code: Code::Authentication, reason }) => Err(Error::Refused(format!(
+        match client.diagnosis().filter(Fault::is_refused_login) {
+            Some(Fault { reason, .. }) => Err(Error::Refused(format!(
                 "the brokers refuse the login: {reason}. Check the credentials, and the option sasl.mechanism"
             ))),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 }

@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// Every refused connection asks for a new token, and issuers have quotas.
+const HURRIED_PAUSE: Duration = Duration::from_secs(5);
 /// The timer stands still while a machine sleeps, and a token may claim to last for ever.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1800);
 
@@ -35,13 +37,11 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// How many have ended, in either way.
-    fetches: u64,
     /// Of the last token that was handed out.
     expires_at: Option<SystemTime>,
     /// Of the last fetch.
     failure: Option<Error>,
-    is_wanted_now: bool,
+    is_hurried: bool,
     is_closed: bool,
 }
 
@@ -60,37 +60,30 @@ impl Login {
 
     /// Until there has been a token, a request could only time out.
     pub fn await_first(&self, patience: Duration) -> Result<()> {
-        if self.0.state.lock().expires_at.is_some() {
-            return Ok(());
-        }
-        self.await_fetch(1, patience)
+        let mut state = self.0.state.lock();
+        let is_pending = |state: &mut State| state.expires_at.is_none() && state.failure.is_none();
+        self.0.changed.wait_while_for(&mut state, is_pending, patience);
+        if state.expires_at.is_some() { Ok(()) } else { Err(state.cause_of_lapse()) }
     }
 
-    /// Fetches a token ahead of its time.
-    pub fn renew_now(&self, patience: Duration) -> Result<()> {
-        let next = {
-            let mut state = self.0.state.lock();
-            state.is_wanted_now = true;
-            state.fetches + 1
-        };
+    /// Has the token replaced ahead of its time, and does not wait for that.
+    pub fn hurry(&self) {
+        self.0.state.lock().is_hurried = true;
         self.0.changed.notify_all();
-        self.await_fetch(next, patience)
     }
 
     /// Why there is no token that is still valid, if so.
     pub fn lapse(&self) -> Option<Error> {
         let state = self.0.state.lock();
         let is_valid = state.expires_at.is_some_and(|end| end > SystemTime::now());
-        if is_valid { None } else { state.failure.clone() }
+        (!is_valid).then(|| state.cause_of_lapse())
     }
+}
 
-    fn await_fetch(&self, number: u64, patience: Duration) -> Result<()> {
-        let mut state = self.0.state.lock();
-        self.0.changed.wait_while_for(&mut state, |state| state.fetches < number, patience);
-        if state.fetches < number {
-            return Err(Error::Unavailable("cannot get a token for Kafka: its source has not answered".into()));
-        }
-        state.failure.clone().map_or(Ok(()), Err)
+impl State {
+    fn cause_of_lapse(&self) -> Error {
+        let silence = || Error::Unavailable("cannot get a token for Kafka: its source has not answered".into());
+        self.failure.clone().unwrap_or_else(silence)
     }
 }
 
@@ -124,12 +117,12 @@ impl Shared {
                 }
             };
             state.failure = fetched.err();
-            state.fetches += 1;
-            state.is_wanted_now = false;
+            state.is_hurried = false;
             self.changed.notify_all();
 
-            let due = Instant::now() + pause;
-            self.changed.wait_while_until(&mut state, |state| !state.is_wanted_now && !state.is_closed, due);
+            let now = Instant::now();
+            self.changed.wait_while_until(&mut state, |state| !state.is_closed, now + pause.min(HURRIED_PAUSE));
+            self.changed.wait_while_until(&mut state, |state| !state.is_hurried && !state.is_closed, now + pause);
             if state.is_closed {
                 return;
             }

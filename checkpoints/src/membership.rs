@@ -151,7 +151,6 @@ impl Membership {
 
     /// Serves the group for up to `timeout`. Call it all the time, from a thread that does no table work.
     pub fn poll(&self, timeout: Duration) -> Result<()> {
-        self.connection.check_login()?;
         let consumer = self.consumer();
         match consumer.poll(timeout) {
             None | Some(Ok(Polled::End { .. })) => Ok(()),

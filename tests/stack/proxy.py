@@ -2,8 +2,8 @@
 
 import socket
 import struct
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from threading import Event, Lock, Thread
@@ -13,6 +13,7 @@ from stack.ports import HOST
 
 class Api(IntEnum):
     PRODUCE = 0
+    SASL_HANDSHAKE = 17
     INIT_PRODUCER_ID = 22
     ADD_PARTITIONS_TO_TXN = 24
     END_TXN = 26
@@ -80,6 +81,7 @@ class Proxy:
         self._listeners: list[socket.socket] = []
         self._links: set[_Link] = set()
         self._traps: list[Trap] = []
+        self._drops: Callable[[Request], bool] | None = None
         self._lock = Lock()
 
     def __enter__(self) -> "Proxy":
@@ -104,6 +106,15 @@ class Proxy:
         """Lets the broker carry out the next such request, and holds the response."""
         return self._set(Trap(matches, holds_response=True))
 
+    @contextmanager
+    def dropping(self, matches: Callable[[Request], bool]) -> Iterator[None]:
+        """Meanwhile each such request ends its connection, and never arrives."""
+        self._drops = matches
+        try:
+            yield
+        finally:
+            self._drops = None
+
     def cut(self, of_client: Callable[[str], bool]) -> int:
         """Ends the connections of those client ids, and says how many there were."""
         with self._lock:
@@ -118,6 +129,10 @@ class Proxy:
         return trap
 
     def _trap_for(self, request: Request, link: "_Link") -> Trap | None:
+        if (drops := self._drops) and drops(request):
+            dropped = Trap(drops, holds_response=False)
+            dropped.drop()
+            return dropped
         with self._lock:
             for trap in self._traps:
                 if trap.link is None and not trap.released.is_set() and trap.matches(request):

@@ -68,6 +68,13 @@ impl Fault {
         )
     }
 
+    /// Whether a broker said no to the credentials or the mechanism. librdkafka gives the same code to a connection
+    /// that breaks during the handshake, and to a login that it cannot begin, so only its words tell them apart.
+    pub fn is_refused_login(&self) -> bool {
+        let verdicts = ["SASL authentication error", "handshake failed: Broker:"];
+        self.code == Code::Authentication && verdicts.iter().any(|words| self.reason.contains(words))
+    }
+
     /// Whether the brokers lack what was asked for.
     pub fn is_unsupported(&self) -> bool {
         use Code::*;
