@@ -19,10 +19,11 @@ from e2e.outcome import assert_delivered_once, assert_goes_on, catch_up
 from e2e.pipeline import Pipeline, kafka_options
 from e2e.program import only_error
 from operating.checking import check
+from operating.monitor import Monitor
 from stack import issuer as stand_in
 from stack import private_ca
 from stack.http_proxy import HttpProxy, Response
-from stack.issuer import SECRET, Client, Issuer, new_key
+from stack.issuer import GOOGLE_ACCOUNT, SECRET, Client, Issuer, new_key
 from stack.kafka import Kafka
 from stack.ports import free_port
 from stack.proxy import Api, Proxy, Request
@@ -148,7 +149,7 @@ def test_a_transaction_outlives_its_token(
     assert_goes_on(worker, pipeline, table)
 
 
-def test_an_issuer_that_is_down_is_waited_for_and_a_refusal_is_not(
+def test_a_worker_outlives_an_issuer_that_is_down_or_refuses(
     table: RecordedTable, pipeline: Pipeline, issuer: Issuer, client: Client
 ) -> None:
     client.life = SHORT_LIFE
@@ -157,15 +158,12 @@ def test_an_issuer_that_is_down_is_waited_for_and_a_refusal_is_not(
 
     client.failure = Response(503)
     table.append(orders([10]))
-    worker.wait_for("the token's end", lambda: worker.log.count("cannot get a token") >= 3)
-    client.failure = None
-    table.append(orders([11]))
-    catch_up(worker, pipeline, table)
-
+    worker.wait_for_log("503")
     client.failure = Response.of_json({"error": "unauthorized_client"}, 400)
-    assert worker.status() == 1
-    assert "unauthorized_client" in worker.log.splitlines()[-1]
-    assert_delivered_once(pipeline, table)
+    # The pauses between these outlast the token.
+    worker.wait_for("the token's end", lambda: worker.log.count("unauthorized_client") >= 3)
+    client.failure = None
+    assert_goes_on(worker, pipeline, table)
 
 
 def test_a_wrong_secret(pipeline: Pipeline, issuer: Issuer, client: Client) -> None:
@@ -203,15 +201,38 @@ def test_a_token_that_the_broker_refuses(pipeline: Pipeline, issuer: Issuer, tmp
 
 
 @pytest.mark.slow
-def test_a_follower_stops_once_the_broker_refuses_its_tokens(
+def test_a_worker_waits_while_the_broker_refuses_its_token(
     table: RecordedTable, pipeline: Pipeline, issuer: Issuer, client: Client
 ) -> None:
     client.life = SHORT_LIFE
-    worker = pipeline.follow(*by_oidc(issuer, client))
-    catch_up(worker, pipeline, table)
+    monitor = Monitor(pipeline, *by_oidc(issuer, client))
+    catch_up(monitor.worker, pipeline, table)
+    # This token is far from half of its life, so only its refusal can have it replaced.
     client.failure = Response.of_json({"access_token": issuer.sign("stranger", 3600, new_key())})
-    assert worker.status() == 1
-    assert "the brokers refuse the login" in worker.log.splitlines()[-1]
+    monitor.until_unready("invalid_token")
+    client.failure = None
+    monitor.until_ready()
+    assert_goes_on(monitor.worker, pipeline, table)
+
+
+@pytest.mark.slow
+def test_a_broken_handshake_is_no_refusal(
+    table: RecordedTable, pipeline: Pipeline, issuer: Issuer, client: Client, proxy: Proxy
+) -> None:
+    with proxy.dropping(lambda request: request.api == Api.SASL_HANDSHAKE):
+        worker = pipeline.follow(*by_oidc(issuer, client))
+        worker.wait_for_log("handshake failed")
+    catch_up(worker, pipeline, table)
+    assert_goes_on(worker, pipeline, table)
+
+
+@pytest.mark.slow
+def test_a_mechanism_that_the_broker_lacks(pipeline: Pipeline) -> None:
+    plain = {"sasl.mechanism": "PLAIN", "sasl.username": "ada", "sasl.password": "horse"}
+    flags = kafka_options({"security.protocol": "SASL_PLAINTEXT", **plain})
+    error = only_error(program.run("run", *pipeline.arguments, *flags, status=1))
+    assert "the brokers refuse the login" in error
+    assert "OAUTHBEARER" in error
 
 
 def first_token(pipeline: Pipeline, logins: list, flags: list[str], env: Mapping[str, str]) -> str:
@@ -284,3 +305,13 @@ def test_googles_token_wraps_an_access_token(pipeline: Pipeline, logins: list, t
     assert (claims["sub"], claims["scope"]) == ("ada@example.com", "kafka")
     assert claims["iat"] < claims["exp"]
     assert access_token == "ya29.test"
+
+
+def test_a_google_key_is_exchanged_for_an_access_token(
+    pipeline: Pipeline, logins: list, tmp_path: Path
+) -> None:
+    with stand_in.google_key(tmp_path, "ya29.test") as env:
+        token = first_token(pipeline, logins, by("google", {}), env)
+    _, claims, access_token = map(from_base64, token.split("."))
+    assert access_token == "ya29.test"
+    assert json.loads(claims)["sub"] == GOOGLE_ACCOUNT

@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 import jwt
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
 
@@ -19,6 +20,7 @@ from stack.tls import Identity
 
 NAME, AUDIENCE = "https://issuer.test", "kafka"
 SECRET = "s3cret/4f1c+9b"
+GOOGLE_ACCOUNT = "writer@shop.iam.example"
 _KEY_ID = "first"
 
 
@@ -81,13 +83,47 @@ def start(identity: Identity | None = None) -> Iterator[Issuer]:
         yield issuer
 
 
+def _google_grant(access_token: str) -> Response:
+    return Response.of_json({"access_token": access_token, "token_type": "Bearer", "expires_in": 3600})
+
+
+def _google_environment(folder: Path, credentials: dict[str, str]) -> dict[str, str]:
+    file = folder / "credentials.json"
+    file.write_text(json.dumps(credentials))
+    return {"GOOGLE_APPLICATION_CREDENTIALS": str(file), "NO_GCE_CHECK": "true"}
+
+
 @contextmanager
 def google_user(folder: Path, access_token: str) -> Iterator[dict[str, str]]:
     """Gives the environment of a Google user, whose token comes from a stand-in."""
     with HttpProxy(upstream="") as google:
-        granted = {"access_token": access_token, "token_type": "Bearer", "expires_in": 3600}
-        google.rule = lambda *_: Response.of_json(granted)
+        google.rule = lambda *_: _google_grant(access_token)
         user = {"client_id": "id", "client_secret": "secret", "refresh_token": "refresh"}
-        credentials = folder / "credentials.json"
-        credentials.write_text(json.dumps({"type": "authorized_user", "token_uri": google.url, **user}))
-        yield {"GOOGLE_APPLICATION_CREDENTIALS": str(credentials), "NO_GCE_CHECK": "true"}
+        yield _google_environment(folder, {"type": "authorized_user", "token_uri": google.url, **user})
+
+
+@contextmanager
+def google_key(folder: Path, access_token: str) -> Iterator[dict[str, str]]:
+    """The same for `GOOGLE_ACCOUNT`'s key. The stand-in wants a JWT that the key has signed, by RFC 7523."""
+    key = new_key()
+    pem = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    with HttpProxy(upstream="") as google:
+
+        def exchange(request: Request) -> Response:
+            form = dict(parse_qsl(request.body.decode()))
+            claims = jwt.decode(
+                form["assertion"], key.public_key(), ["RS256"], audience=google.url, issuer=GOOGLE_ACCOUNT
+            )
+            is_valid = (
+                form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
+                and claims["scope"] == "https://www.googleapis.com/auth/cloud-platform"
+                and claims["exp"] - claims["iat"] <= 3600
+            )
+            return _google_grant(access_token) if is_valid else Response(400)
+
+        google.rule = lambda request, _: exchange(request)
+        account = {"type": "service_account", "project_id": "shop", "client_email": GOOGLE_ACCOUNT}
+        secret = {"private_key_id": _KEY_ID, "private_key": pem.decode(), "token_uri": google.url}
+        yield _google_environment(folder, account | secret)

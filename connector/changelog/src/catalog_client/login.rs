@@ -91,12 +91,6 @@ impl Login {
     }
 }
 
-impl TokenSource for google::Identity {
-    fn token(&self) -> Result<Token> {
-        Token::new(&Self::token(self)?)
-    }
-}
-
 pub(super) fn signer(properties: &Properties, http: &Http) -> Result<Option<Signer>> {
     if properties.flag("rest.sigv4-enabled") != Some(true) && auth_type(properties, AUTH_TYPE) != "sigv4" {
         return Ok(None);

@@ -17,10 +17,13 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::environment::{is_set_to_true, variable};
-use super::http::causes;
+use super::google_key;
+use super::http::{Http, HttpSettings, causes};
+use super::oauth::OAuthClient;
 use super::properties::Properties;
 use super::runtime::runtime;
 use super::store_error::store_error;
+use super::token::{Token, TokenSource};
 use crate::{Error, ErrorKind, Result};
 
 const PATH_PROPERTY: &str = "gcp.auth.credentials-path";
@@ -76,13 +79,15 @@ impl Identity {
         properties.first(&[PATH_PROPERTY, JSON_PROPERTY]).is_some()
     }
 
-    pub fn token(&self) -> Result<String> {
-        runtime()?.block_on(self.0.token())
-    }
-
-    /// `authorization`, and `x-goog-user-project` if the credentials name a project to bill.
-    pub fn headers(&self) -> Result<HeaderMap> {
-        runtime()?.block_on(self.0.headers())
+    /// Tokens that Google has issued, as its own Kafka and registry clients send them. For a service account's key the
+    /// library would give a JWT that it has signed itself, which only Google's APIs are known to take.
+    pub fn access_tokens(&self) -> Result<Box<dyn TokenSource>> {
+        let Some(key) = self.0.file.as_ref().filter(|file| file["type"] == "service_account") else {
+            return Ok(Box::new(self.clone()));
+        };
+        let settings = google_key::exchange(key, &self.0.scopes_of_key().join(" "))
+            .ok_or_else(|| unusable(&self.0.origin, "their \"private_key\" is no RSA key in PEM"))?;
+        Ok(Box::new(OAuthClient::new(settings, Http::new(&HttpSettings::default())?)))
     }
 
     /// The service account's address, if the credentials file gives it.
@@ -95,7 +100,18 @@ impl Identity {
     }
 }
 
+impl TokenSource for Identity {
+    fn token(&self) -> Result<Token> {
+        Token::new(&runtime()?.block_on(self.0.token())?)
+    }
+}
+
 impl Shared {
+    /// The other kinds of credentials have a default of their own.
+    fn scopes_of_key(&self) -> Vec<String> {
+        self.scopes.clone().unwrap_or(vec![DEFAULT_SCOPE.into()])
+    }
+
     async fn token(&self) -> Result<String> {
         let headers = self.headers().await?;
         let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -144,7 +160,7 @@ impl Shared {
         };
         let built = match file["type"].as_str() {
             Some("service_account") => {
-                let scopes = AccessSpecifier::from_scopes(self.scopes.clone().unwrap_or(vec![DEFAULT_SCOPE.into()]));
+                let scopes = AccessSpecifier::from_scopes(self.scopes_of_key());
                 service_account::Builder::new(file).with_access_specifier(scopes).build_access_token_credentials()
             }
             Some("external_account") if needs_a_forbidden_instance(&file) => {

@@ -3,6 +3,7 @@
 pub mod aws;
 mod environment;
 pub mod google;
+mod google_key;
 mod http;
 mod oauth;
 mod properties;

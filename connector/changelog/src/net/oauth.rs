@@ -1,5 +1,6 @@
-//! OAuth2's client credentials flow.
+//! OAuth2's client credentials flow, and its grant for a signed JWT.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use http::Method;
@@ -16,6 +17,10 @@ use crate::{Error, ErrorKind, Result};
 const RENEW_AFTER: f64 = 0.8;
 /// The error codes of RFC 6749 that say nothing of the login.
 const PASSING_CODES: [&str; 2] = ["server_error", "temporarily_unavailable"];
+const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+
+/// Signs a JWT of RFC 7523, anew for each request.
+pub(super) type Assertion = Arc<dyn Fn() -> Result<String> + Send + Sync>;
 
 /// Has no `Debug`, since it holds the secret.
 #[derive(Clone)]
@@ -30,6 +35,8 @@ pub struct OAuthSettings {
     /// Further fields, such as `scope`.
     pub form: Vec<(String, String)>,
     pub headers: Vec<(String, String)>,
+    /// Takes the place of the id and the secret.
+    pub(super) assertion: Option<Assertion>,
 }
 
 impl OAuthSettings {
@@ -42,6 +49,7 @@ impl OAuthSettings {
             secret_in_header: false,
             form: Vec::new(),
             headers: Vec::new(),
+            assertion: None,
         }
     }
 
@@ -53,7 +61,10 @@ impl OAuthSettings {
         let basic = self.basic_authorization();
         let mut headers = vec![("content-type", "application/x-www-form-urlencoded"), ("accept", "application/json")];
         let mut form = vec![("grant_type", "client_credentials")];
-        if self.secret_in_header {
+        let assertion = self.assertion.as_ref().map(|sign| sign()).transpose()?;
+        if let Some(assertion) = &assertion {
+            form = vec![("grant_type", JWT_GRANT), ("assertion", assertion.as_str())];
+        } else if self.secret_in_header {
             headers.push(("authorization", &basic));
         } else {
             form.extend(self.client_id.as_deref().map(|id| ("client_id", id)));

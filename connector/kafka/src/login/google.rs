@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use laketail_changelog::net::{Properties, Token, google};
+use laketail_changelog::net::{Properties, Token, TokenSource, google};
 use laketail_pipeline::Result;
 use serde_json::json;
 
@@ -15,7 +15,7 @@ const PRINCIPAL: &str = "sasl.oauthbearer.google.principal";
 const LIFE: Duration = Duration::from_secs(180);
 
 pub struct Google {
-    identity: google::Identity,
+    access_tokens: Box<dyn TokenSource>,
     /// The account's e-mail address.
     principal: String,
 }
@@ -29,16 +29,21 @@ impl Google {
                 error.with_advice("Give the account's e-mail address, which these credentials do not hold")
             })?,
         };
-        Ok(Self { identity, principal })
+        Ok(Self { access_tokens: identity.access_tokens()?, principal })
     }
 
     pub fn token(&self) -> Result<Token> {
-        let access_token = self.identity.token()?;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let access_token = self.access_tokens.token()?;
+        let now = SystemTime::now();
+        let end = access_token.expires_at().unwrap_or(now + LIFE);
         let header = json!({"typ": "JWT", "alg": "GOOG_OAUTH2_TOKEN"});
-        let claims =
-            json!({"exp": (now + LIFE).as_secs(), "iat": now.as_secs(), "scope": "kafka", "sub": self.principal});
-        let parts = [header.to_string(), claims.to_string(), access_token].map(|part| URL_SAFE_NO_PAD.encode(part));
+        let claims = json!({"exp": seconds(end), "iat": seconds(now), "scope": "kafka", "sub": self.principal});
+        let parts = [header.to_string(), claims.to_string(), access_token.value().to_owned()];
+        let parts = parts.map(|part| URL_SAFE_NO_PAD.encode(part));
         Ok(Token::new(&parts.join("."))?)
     }
+}
+
+fn seconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }

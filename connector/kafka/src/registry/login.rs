@@ -76,15 +76,7 @@ fn tokens(http: &Http, options: &mut ClientOptions) -> Result<Option<Box<dyn Tok
         Some("STATIC_TOKEN") => Box::new(Token::new(&options.require(TOKEN)?)?),
         Some("FILE") => Box::new(TokenFile::new(options.require(TOKEN_FILE)?)),
         Some("OAUTHBEARER") => Box::new(options.oauth_client(&OAUTH, http.clone())?),
-        Some("GCP") => Box::new(GoogleTokens(google::Identity::new(&Properties::default())?)),
+        Some("GCP") => google::Identity::new(&Properties::default())?.access_tokens()?,
         Some(_) => return Err(options.wrong(SOURCE, "Write STATIC_TOKEN, FILE, OAUTHBEARER or GCP")),
     }))
-}
-
-struct GoogleTokens(google::Identity);
-
-impl TokenSource for GoogleTokens {
-    fn token(&self) -> laketail_changelog::Result<Token> {
-        Token::new(&self.0.token()?)
-    }
 }
