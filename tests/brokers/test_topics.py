@@ -89,6 +89,16 @@ def test_each_topic_takes_the_settings_that_are_safe_for_it(
     assert {admin.replicas(topic) for topic in expected} == {2}
 
 
+def test_only_events_are_validated_against_a_schema(
+    admin: Admin, table: RecordedTable, pipeline: Pipeline
+) -> None:
+    """Apache Kafka refuses a new topic with Confluent's setting, so none of the others has asked for it."""
+    admin.create(table.name)
+    letters = f"{table.name}.dead"
+    pipeline.once("--topic-config", "confluent.value.schema.validation=true", "--dead-letter-topic", letters)
+    assert {letters, pipeline.checkpoints.topic} <= admin.topics()
+
+
 def test_no_compacted_topic_is_made_for_a_table_with_no_key(
     admin: Admin, lake: Lake, configure: Configure
 ) -> None:

@@ -85,6 +85,19 @@ def test_a_token_file_is_read_again(
     assert len(registry.versions[f"{table.name}-value"]) == 2
 
 
+def test_an_expired_token_in_a_file_is_waited_out(
+    table: RecordedTable, feed: Feed, registry: Registry, provider: Issuer, tmp_path: Path
+) -> None:
+    file, fresh = tmp_path / "token", provider.sign("sidecar", 3600)
+    file.write_text(provider.sign("sidecar", -60))
+    registry.admits = lambda headers: headers.get("authorization") == f"Bearer {fresh}"
+    worker = feed.follow(*options({"bearer.auth.token.file": file}))
+    worker.wait_for_log("the bearer token has expired")
+    file.write_text(fresh)
+    catch_up(worker, feed.pipeline, table)
+    assert feed.rows() == multiset(table.head.rows)
+
+
 def test_oauth_logs_in_again_when_its_token_is_revoked(
     table: RecordedTable, feed: Feed, registry: Registry, provider: Issuer
 ) -> None:
@@ -123,7 +136,7 @@ def test_a_password_as_it_is_typed(feed: Feed, registry: Registry) -> None:
 def test_googles_credentials(feed: Feed, registry: Registry, tmp_path: Path) -> None:
     registry.admits = lambda headers: headers.get("authorization") == "Bearer ya29.test"
     flags = [*feed.flags, *options({"bearer.auth.credentials.source": "GCP"})]
-    with issuer.google_user(tmp_path, "ya29.test") as env:
+    with issuer.google_key(tmp_path, "ya29.test") as env:
         program.run("run", *feed.pipeline.arguments, *flags, "--once", env=env)
     assert len(feed.values()) == 3
 

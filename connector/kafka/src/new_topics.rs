@@ -7,17 +7,20 @@ use crate::advice::Advise;
 use crate::config::TopicOptions;
 
 const CLEANUP_POLICY: &str = "cleanup.policy";
+/// Confluent's and Redpanda's settings with this in their name refuse a record that has no registered schema.
+const VALIDATION: &str = "validation";
 /// The settings that have one of these in their name are meant for events. They could lose or refuse a checkpoint.
-const ONLY_FOR_EVENTS: [&str; 4] = [CLEANUP_POLICY, "retention", "remote", "max.message.bytes"];
+const ONLY_FOR_EVENTS: [&str; 5] = [CLEANUP_POLICY, VALIDATION, "retention", "remote", "max.message.bytes"];
 
 impl TopicOptions {
     pub fn event_topic(&self, name: &str) -> NewTopic {
         self.applied_to(NewTopic::new(name, self.partitions), |_| true)
     }
 
-    /// Compaction would drop a step's `BEGIN`, and all of a table's schema records but the last.
+    /// Compaction would drop a step's `BEGIN`, and all of a table's schema records but the last. Dead letters are
+    /// plain JSON in every format.
     pub fn side_topic(&self, name: &str) -> NewTopic {
-        self.applied_to(NewTopic::new(name, Some(1)), |key| key != CLEANUP_POLICY)
+        self.applied_to(NewTopic::new(name, Some(1)), |key| key != CLEANUP_POLICY && !key.contains(VALIDATION))
     }
 
     /// For a compacted topic of the whole pipeline: its checkpoints, or its heartbeats.

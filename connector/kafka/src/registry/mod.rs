@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use laketail_changelog::net::{self, Method, Properties, StatusCode, Token, Url};
 use laketail_pipeline::{Error, Kind, Result};
@@ -129,7 +130,15 @@ impl Registry {
         }
         tokens.refused(&token);
         let next = tokens.token()?;
-        if next == token { Ok(answer) } else { self.send(method, path, body, Some(&next)) }
+        if next != token {
+            return self.send(method, path, body, Some(&next));
+        }
+        // Whatever renews the token may be waiting for its issuer.
+        if token.expires_at().is_some_and(|end| end <= SystemTime::now()) {
+            let cause = format!("the bearer token has expired, and {}", self.answered(&answer));
+            return Err(Error::new(Kind::Unavailable, cause).with_advice("Check what renews the token"));
+        }
+        Ok(answer)
     }
 
     fn send(&self, method: Method, path: &[&str], body: Option<&Value>, token: Option<&Token>) -> Result<Answer> {
