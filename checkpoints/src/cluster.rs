@@ -191,13 +191,9 @@ impl Cluster {
     #[doc(hidden)]
     pub fn becomes_readable(&self, topic: &str, partitions: i32, patience: Duration) -> Result<bool> {
         let deadline = Instant::now() + patience;
-        let ends = |isolation| {
-            settle(|| admin::ends(&self.client, topic, partitions, isolation, TIMEOUT))
-                .map_err(|fault| self.explain(&format!("find the end of the topic {topic}"), fault))
-        };
-        let written = ends(Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED)?;
+        let written = self.ends(topic, partitions, Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED)?;
         loop {
-            let readable = ends(Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED)?;
+            let readable = self.readable_ends(topic, partitions)?;
             if written.iter().all(|(partition, end)| readable.get(partition) >= Some(end)) {
                 return Ok(true);
             }
@@ -206,6 +202,16 @@ impl Cluster {
             }
             std::thread::sleep(10 * PAUSE);
         }
+    }
+
+    /// By partition, where its first open transaction begins, or else where it ends.
+    pub(crate) fn readable_ends(&self, topic: &str, partitions: i32) -> Result<HashMap<i32, i64>> {
+        self.ends(topic, partitions, Isolation::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED)
+    }
+
+    fn ends(&self, topic: &str, partitions: i32, isolation: Isolation) -> Result<HashMap<i32, i64>> {
+        settle(|| admin::ends(&self.client, topic, partitions, isolation, TIMEOUT))
+            .map_err(|fault| self.explain(&format!("find the end of the topic {topic}"), fault))
     }
 
     /// Whether a topic has lost records to anything but compaction.

@@ -5,6 +5,9 @@
 
 use std::sync::atomic::Ordering;
 
+use crate::full::Checkpoint;
+use crate::replay::Reach;
+use crate::stored::Header;
 use crate::{Error, Result, Store, partition_for};
 
 impl Store {
@@ -22,7 +25,7 @@ impl Store {
     /// Lets the checkpoint topic have more partitions than the pipeline has slots.
     #[doc(hidden)]
     pub fn expect_shards(&self) {
-        self.has_shards.store(true, Ordering::Relaxed);
+        self.expects_shards.store(true, Ordering::Relaxed);
     }
 
     /// With those that were added for shards, as last seen.
@@ -41,25 +44,36 @@ impl Store {
     }
 
     pub(crate) fn check_slots(&self, partitions: i32) -> Result<()> {
-        if partitions == self.slots || (partitions > self.slots && self.has_had_shards()?) {
+        if partitions == self.slots || (partitions > self.slots && self.were_added_for_shards(partitions)?) {
             self.partitions.store(partitions, Ordering::Relaxed);
             return Ok(());
         }
+        let for_shards = if partitions > self.slots { " If --shards added them, give --shards 1." } else { "" };
         Err(Error::Checkpoints(format!(
             "the topic {} has {partitions} partitions, and this pipeline has {} slots. If it was created so, set \
-             slots to {partitions}. If partitions were added, start a new pipeline with another name, and carry \
+             slots to {partitions}.{for_shards} If partitions were added, start a new pipeline with another name, and carry \
              each table's place over with `laketail checkpoint set`",
             self.topic, self.slots
         )))
     }
 
-    /// A shard's checkpoint stays when the table is whole again, and accounts for the added partitions.
-    fn has_had_shards(&self) -> Result<bool> {
-        if !self.has_shards.load(Ordering::Relaxed) {
-            let first_added = self.read_to(self.slots, self.cluster().offsets(&self.topic, self.slots)?.1)?;
-            let has_shard = first_added.values().flatten().any(|checkpoint| checkpoint.shard.is_some());
-            self.has_shards.fetch_or(has_shard, Ordering::Relaxed);
+    /// Every record must have been written with this many slots, or its table would now be looked for in another. A
+    /// shard's checkpoint stays when its table is whole again, and then accounts for the partitions.
+    fn were_added_for_shards(&self, partitions: i32) -> Result<bool> {
+        if self.has_added_slots.load(Ordering::Relaxed) {
+            return Ok(true);
         }
-        Ok(self.has_shards.load(Ordering::Relaxed))
+        let mut has_shards = self.expects_shards.load(Ordering::Relaxed);
+        let mut all_fit = true;
+        // A transaction that a killed worker left open must not hold this up, since only a later opening ends it.
+        let ends = self.cluster().readable_ends(&self.topic, partitions)?;
+        self.replay_to(&self.topic, &Vec::from_iter(ends), Reach::Exactly, |record| {
+            let bytes = record.value.unwrap_or_default();
+            all_fit &= !serde_json::from_slice::<Header>(bytes).is_ok_and(|header| header.slots != self.slots);
+            has_shards = has_shards || Checkpoint::decode(bytes, self.slots).is_ok_and(|found| found.shard.is_some());
+            Ok::<_, Error>(())
+        })?;
+        self.has_added_slots.store(has_shards && all_fit, Ordering::Relaxed);
+        Ok(has_shards && all_fit)
     }
 }

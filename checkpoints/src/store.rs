@@ -25,7 +25,9 @@ pub struct Store {
     pub(crate) slots: i32,
     /// Of the checkpoint topic, as last seen.
     pub(crate) partitions: Arc<AtomicI32>,
-    pub(crate) has_shards: AtomicBool,
+    pub(crate) expects_shards: AtomicBool,
+    /// It has been found that the partitions beyond `slots` are those of shards.
+    pub(crate) has_added_slots: AtomicBool,
     /// Closing a consumer takes a while, which nobody need wait for until the end.
     closing: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -46,7 +48,8 @@ impl Store {
             topic,
             slots,
             partitions,
-            has_shards: false.into(),
+            expects_shards: false.into(),
+            has_added_slots: false.into(),
             closing: Mutex::default(),
         }
     }
@@ -152,7 +155,7 @@ impl Store {
         self.replay_to(topic, &ends.collect::<Result<Vec<_>>>()?, Reach::Exactly, each)
     }
 
-    fn replay_to<E: From<Error>>(
+    pub(crate) fn replay_to<E: From<Error>>(
         &self,
         topic: &str,
         ends: &[(i32, i64)],

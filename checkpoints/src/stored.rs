@@ -10,7 +10,7 @@ use crate::{Error, Result};
 pub(crate) struct Header {
     version: u64,
     #[serde(default)]
-    slots: i32,
+    pub slots: i32,
     /// Tells one opening of a slot from another.
     #[serde(default)]
     pub writer: String,

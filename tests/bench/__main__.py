@@ -12,14 +12,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from stack import binary, kafka
-
 from bench import chart, floor, report, results, tables, writing
 from bench.arena import BROKER_PROPERTIES, Arena
 from bench.contest import PEERS, Contest, tables_by_workload
 from bench.results import Run
 from bench.shapes.listing import shapes
 from bench.tables import DEFAULT_ROWS
+from stack import binary, kafka
 
 ALL_SHAPES = "shapes"
 

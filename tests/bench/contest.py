@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from stack import minio
-
 from bench import (
     delta_rs_peer,
     duckdb_peer,
@@ -33,6 +31,7 @@ from bench.shapes.shape import Shape
 from bench.tables import Table
 from bench.usage import Figures, GaveUpError
 from bench.workloads import Workload, workloads
+from stack import minio
 
 PEERS = ("spark", "duckdb", "producer", "delta-rs", "pyiceberg")
 _FOLLOWING: dict[str, tuple[Table, Callable[[Arena], Figures]]] = {

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from stack import binary
-
 from bench.arena import Arena
 from bench.usage import FailedError, GaveUpError
+from stack import binary
 
 
 @dataclass(frozen=True)

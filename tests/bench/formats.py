@@ -11,14 +11,14 @@ from typing import Any
 
 import fastavro
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
-from stack import registry
-from stack.registry import Registry
 
 from bench import expected, laketail, orders
 from bench.arena import PARTITIONS, TIMEOUT_SECONDS, Arena
 from bench.expected import WrongEventsError
 from bench.usage import Figures
 from bench.workloads import Workload
+from stack import registry
+from stack.registry import Registry
 
 # Python would take minutes to decode every Avro value, so it counts them all and compares these.
 _SAMPLE = "id % 64 = 7"

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from stack import binary
-
 from bench import usage
 from bench.arena import PARTITIONS, Arena
 from bench.usage import Figures
 from bench.workloads import Workload
+from stack import binary
 
 CHANGES = "changes"
 

@@ -20,6 +20,11 @@ from typing import Any
 
 import duckdb
 import psycopg2
+
+from bench import latency, orders, usage, writing
+from bench.catalog import NAMESPACE, catalog
+from bench.tables import APPENDS, ROWS_PER_SMALL_COMMIT, Table
+from bench.usage import FailedError, Figures
 from consumers import recipes
 from e2e.program import Worker
 from stack import binary, connect, postgres
@@ -27,11 +32,6 @@ from stack.admin import Admin
 from stack.kafka import Kafka
 from stack.ports import HOST
 from stack.waiting import wait_for
-
-from bench import latency, orders, usage, writing
-from bench.catalog import NAMESPACE, catalog
-from bench.tables import APPENDS, ROWS_PER_SMALL_COMMIT, Table
-from bench.usage import FailedError, Figures
 
 COPY = f"{NAMESPACE}.orders"
 SINK_START_SECONDS = 5

@@ -15,12 +15,12 @@ from typing import NamedTuple
 import pyarrow as pa
 from confluent_kafka import Consumer, TopicPartition
 from deltalake import write_deltalake
-from stack import binary
-from stack.kafka import Kafka
-from stack.topics import TopicReader
 
 from bench import usage
 from bench.usage import FailedError, Figures
+from stack import binary
+from stack.kafka import Kafka
+from stack.topics import TopicReader
 
 BYTES_A_SECOND = 300_000
 MOST_OF_A_CORE = 0.05

@@ -1,13 +1,12 @@
 """laketail on tables in MinIO, with and without latency."""
 
-from lakes.warehouse import flags
-from stack.minio import BUCKET, Minio
-
 from bench import delay, laketail
 from bench.arena import Arena
 from bench.tables import Table
 from bench.usage import Figures
 from bench.workloads import Workload
+from lakes.warehouse import flags
+from stack.minio import BUCKET, Minio
 
 DELAY_MS = 30
 DELAYED = f"+{DELAY_MS} ms"

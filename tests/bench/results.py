@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from stack import kafka, spark
 
 from bench import usage
 from bench.usage import Figures
+from stack import kafka, spark
 
 Results = dict[str, dict[str, Figures]]
 """By workload, then by contestant."""

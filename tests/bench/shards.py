@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
-from e2e.program import Worker
-from stack.admin import Admin
 
 from bench import usage
 from bench.arena import Arena
 from bench.usage import Figures
 from bench.workloads import Workload
+from e2e.program import Worker
+from stack.admin import Admin
 
 WORKLOADS = ("load", "cow", "dv", "shuffle")
 COUNTS = (1, 4, 16)

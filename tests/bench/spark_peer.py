@@ -7,13 +7,13 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from pyspark.sql import DataFrame, SparkSession
-from stack import spark
 
 from bench import latency, tables, usage
 from bench.arena import PARTITIONS, Arena
 from bench.tables import Table
 from bench.usage import Figures
 from bench.workloads import Workload
+from stack import spark
 
 _SETTINGS = {
     "spark.driver.memory": "4g",

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from deltalake import DeltaTable
 from pyiceberg.table import StaticTable
-from stack import cache, spark
 
 from bench import merge, orders
+from stack import cache, spark
 
 # Raise it when a change makes any table's contents differ.
 LAYOUT_VERSION = 1

@@ -8,6 +8,8 @@ from contextlib import closing, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from bench.arena import Arena
+from bench.usage import FailedError, Figures
 from e2e.lake import RecordedTable, orders
 from e2e.pipeline import Pipeline
 from lakes import warehouse
@@ -15,9 +17,6 @@ from lakes.following import assert_ends_exact, catch_up, load
 from stack import rest
 from stack.http_proxy import HttpProxy
 from stack.minio import BUCKET, Minio
-
-from bench.arena import Arena
-from bench.usage import FailedError, Figures
 
 COMMITS = 10
 IDLE_SECONDS = 5

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from stack import binary
-
 from bench import expected, tables, usage
 from bench.arena import Arena
 from bench.tables import Table
 from bench.usage import Figures
+from stack import binary
 
 ONE_PARTITION = "one partition"
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from stack import binary
 
 from bench import native
+from stack import binary
 
 Figures = dict[str, float]
 

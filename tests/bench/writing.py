@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pyspark.sql import SparkSession
-from stack import spark
 
 from bench import merge, orders, tables
 from bench.shapes.listing import shapes
 from bench.tables import Table
+from stack import spark
 
 # laketail has no use for Delta's change data feed. It is on for delta-rs to read.
 _WITH_FEED = "'delta.enableChangeDataFeed' = 'true'"

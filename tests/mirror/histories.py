@@ -17,11 +17,11 @@ from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
+
 from e2e import program
 from e2e.json_values import to_json_value
-from stack import cases, clickhouse_front
-
 from mirror.databases import InClickHouse
+from stack import cases, clickhouse_front
 
 _FAR_YEAR = re.compile(r'"[-+]\d{4,}-\d\d-\d\d')
 # Python's dates begin at the year 1, and the calendar repeats after this many days.

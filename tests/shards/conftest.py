@@ -2,9 +2,9 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
+
 from e2e import program
 from e2e.pipeline import Pipeline
-
 from shards.partitions import PARTITIONS
 
 Ask = Callable[..., list[Any]]

@@ -10,11 +10,10 @@ from pathlib import Path
 from uuid import uuid4
 
 from e2e import program
+from shards.partitions import PARTITIONS, Entry, held
 from stack import cases
 from stack.kafka import Kafka
 from stack.topics import TopicReader
-
-from shards.partitions import PARTITIONS, Entry, held
 
 _COUNTS = (1, 3, 4)
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from confluent_kafka import murmur2
+
 from e2e.events import Event
 from stack.topics import Record, TopicReader
 

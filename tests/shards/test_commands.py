@@ -5,18 +5,18 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer, murmur2
+from pyiceberg.types import StringType
+
 from e2e import model, program
 from e2e.events import multiset, replica
-from e2e.lake import RecordedTable, orders
+from e2e.lake import Lake, RecordedTable, orders
 from e2e.pipeline import Pipeline
 from operating.monitor import Monitor
-from pyiceberg.types import StringType
+from shards.conftest import Ask, in_shards
+from shards.partitions import PARTITIONS, expected, held, ids_in
 from stack.admin import Admin
 from stack.kafka import Kafka
 from stack.topics import TopicReader
-
-from shards.conftest import Ask, in_shards
-from shards.partitions import PARTITIONS, expected, held, ids_in
 
 TWO = in_shards(2)
 
@@ -130,3 +130,36 @@ def test_every_shard_stops_at_a_schema_change_until_it_is_accepted(
     ask("checkpoint accept", *options)
     pipeline.once(*options)
     assert len(pipeline.events()) == 60
+
+
+def test_a_repair_does_not_cut_short_a_shards_reload_under_new_exclusions(
+    pipeline: Pipeline, table: RecordedTable, admin: Admin, ask: Ask
+) -> None:
+    admin.create(table.name, partitions=PARTITIONS)
+    table.append([*orders(range(20)), *orders(ids_in([1], range(100, 120))[:1], "x" * 30_000)])
+    pipeline.once(*TWO)
+    hiding = [*TWO, "--exclude-columns", "customer"]
+    program.run("reload", *pipeline.arguments, *hiding, "--kafka", "message.max.bytes=20000", status=3)
+    ask("repair", *hiding)
+    last = {event.after["id"]: event.after for event in pipeline.events()}
+    assert len(last) == 21
+    assert not [row for row in last.values() if "customer" in row]
+
+
+def test_shards_that_have_not_begun_reload_a_replaced_table_too(
+    pipeline: Pipeline, lake: Lake, table: RecordedTable
+) -> None:
+    table.append(orders(range(20)))
+    pipeline.once("--partitions", str(PARTITIONS))
+    lake.catalog.drop_table(table.name)
+    again = lake.create()
+    again.append(orders(range(10, 30), "new"))
+    pipeline.once(*TWO, "--on-lost-history", "reload")
+    last = {(event.after or event.before)["id"]: event.after for event in pipeline.events()}
+    assert multiset(filter(None, last.values())) == multiset(again.head.rows)
+
+
+def test_shards_do_not_excuse_a_wrong_count_of_slots(pipeline: Pipeline, table: RecordedTable) -> None:
+    table.append(orders(range(20)))
+    pipeline.once(*TWO, "--slots", "8")
+    assert "set slots to 8" in program.only_error(pipeline.once(*TWO, "--slots", "4", status=3))

@@ -6,20 +6,20 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from pyiceberg.types import StringType
+
 from e2e import model, program
 from e2e.config_file import write_config
 from e2e.events import multiset
 from e2e.fixtures import OpenPipeline, Watch
-from e2e.lake import ORDERS_WITHOUT_KEY, Lake, RecordedTable, orders
+from e2e.lake import ORDERS_WITHOUT_KEY, Lake, RecordedTable, orders, with_rows
 from e2e.pipeline import Pipeline
-from pyiceberg.types import StringType
+from shards.conftest import Ask, in_shards
+from shards.partitions import PARTITIONS, expected, held
 from stack import registry
 from stack.admin import Admin
 from stack.kafka import Kafka
 from stack.topics import TopicReader
-
-from shards.conftest import Ask, in_shards
-from shards.partitions import PARTITIONS, expected, held
 
 
 def test_the_count_goes_from_one_to_several_and_back(
@@ -183,3 +183,32 @@ def test_a_mirror_has_no_shards(table: RecordedTable, tmp_path: Path) -> None:
         "run", *table.in_catalog, "--into", f"sqlite:///{tmp_path}/c.db", "--shards", "2", status=2
     )
     assert "--shards is for Kafka" in program.only_error(done)
+
+
+def test_a_table_that_joins_a_running_worker_gets_slots_for_its_shards(
+    lake: Lake, watch: Watch, kafka: Kafka, tmp_path: Path
+) -> None:
+    first, second = with_rows(lake, "first", "second")
+    top = {"name": lake.namespace, "catalog": lake.uri, "brokers": kafka.bootstrap, "slots": 1}
+    config = write_config(tmp_path / "shards.toml", top, [{"table": first.name}])
+    worker = watch(first).start(["run", "--config", config])
+    worker.wait_for_log(f"{first.name}: step 1")
+    write_config(config, top, [{"table": first.name}, {"table": second.name, "shards": 3}])
+    output = watch(second).output
+    worker.wait_for("every row", lambda: sum(map(len, output.so_far())) == len(second.head.rows))
+    assert held(output) == expected(model.load_then_changes(second.states[1:]), 3)
+
+
+@pytest.mark.parametrize("flags", [["--settle", "1ms"], ["--ignore-changes", "status"]])
+def test_what_needs_a_key_is_refused_and_the_table_goes_on_whole(
+    lake: Lake, open_pipeline: OpenPipeline, flags: list[str]
+) -> None:
+    table = lake.create(ORDERS_WITHOUT_KEY)
+    table.append(orders(range(10)))
+    pipeline = open_pipeline(table.in_catalog, table.name)
+    pipeline.once(*flags, *in_shards(1))
+    refusal = program.only_error(pipeline.once(*flags, *in_shards(2), status=2))
+    assert f"leave out {flags[0]}, or give --shards 1" in refusal
+    table.append(orders(range(10, 20)))
+    pipeline.once(*flags, *in_shards(1))
+    assert len(pipeline.events()) == 20

@@ -18,16 +18,15 @@ from threading import Event
 from e2e.config_file import write_config
 from e2e.lake import Lake, let_readers_pause
 from mirror.databases import KINDS
-from stack.admin import Admin
-from stack.kafka import Kafka
-from stack.ports import free_port
-from stack.proxy import Proxy
-
 from soak.judge import PARTITIONS, Judge
 from soak.mirrors import MirrorSoak
 from soak.nemesis import Nemesis, start_replica
 from soak.recounts import Recounts
 from soak.writes import Writes
+from stack.admin import Admin
+from stack.kafka import Kafka
+from stack.ports import free_port
+from stack.proxy import Proxy
 
 _PIPELINE = "soak"
 _SLOTS = 6

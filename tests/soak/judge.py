@@ -6,6 +6,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from confluent_kafka import Consumer, TopicPartition, murmur2
+
 from e2e import model
 from e2e.events import Event
 from e2e.lake import RecordedTable

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-from stack.relay import Relay
-
 from soak.replica import Replica
 from soak.striker import Striker
+from stack.relay import Relay
 
 SESSION_SECONDS = 10
 _OF_A_PROCESS = {"short SIGSTOP": 22, "SIGKILL": 22, "SIGSTOP past the session": 6}

@@ -10,18 +10,18 @@ from pathlib import Path
 from threading import Event, local
 
 import psycopg2
+
 from e2e import program
 from e2e.config_file import write_config
 from e2e.events import Row
 from e2e.lake import Lake, RecordedTable, let_readers_pause
 from mirror.databases import Database, InClickHouse, InPostgres, InSqlite
 from mirror.mirror import assert_holds
+from soak.mirror_nemesis import MirrorReplica, Nemesis, Server
+from soak.writes import Writes
 from stack import clickhouse_front, postgres
 from stack.relay import Relay
 from stack.waiting import wait_for
-
-from soak.mirror_nemesis import MirrorReplica, Nemesis, Server
-from soak.writes import Writes
 
 _SECONDS_BETWEEN_FAULTS = 1.0
 _PATIENCE_SECONDS = 180

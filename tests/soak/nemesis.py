@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from stack.kafka import Broker
-from stack.proxy import Api, Proxy, Trap
-
 from soak.replica import Replica
 from soak.striker import Striker
+from stack.kafka import Broker
+from stack.proxy import Api, Proxy, Trap
 
 SESSION_SECONDS = 6
 _WEIGHTS = {

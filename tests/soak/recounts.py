@@ -6,7 +6,6 @@ from pathlib import Path
 
 from e2e.config_file import write_config
 from e2e.lake import RecordedTable
-
 from soak.judge import Judge
 from soak.replica import Replica
 

@@ -14,7 +14,7 @@ use laketail_checkpoints::full::{Checkpoint, Checkpoints, Identities};
 pub use laketail_checkpoints::shard::Heartbeat;
 
 use crate::error::{Error, Kind, Result};
-use crate::shard::Shard;
+use crate::shard::{Shard, checkpoint_name};
 use crate::stream::{Emit, Encoder};
 use crate::table_config::TableConfig;
 
@@ -59,6 +59,11 @@ pub trait Destination: Group + Send + Sync + 'static {
 
     /// The slot's committed checkpoints. It disturbs no writer, so they may be out of date at once.
     fn read(&self, slot: i32) -> Result<Checkpoints>;
+
+    /// [`read`](Self::read), for one shard of a table.
+    fn checkpoint(&self, table: &str, shard: u32) -> Result<Option<Checkpoint>> {
+        Ok(self.read(self.slot_of(table, shard))?.remove(&checkpoint_name(table, shard)).transpose()?)
+    }
 }
 
 /// Shares the slots among workers. It only keeps them from fencing each other: no event depends on it being right.

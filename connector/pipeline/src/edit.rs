@@ -47,8 +47,8 @@ pub fn apply<D: Destination>(
         let new = match edit {
             Edit::Set(to) => restart(set(config, target, old, to)?),
             Edit::Reset => restart(reset(old)),
-            Edit::Reload => send_again(None, config, target, old)?,
-            Edit::Repair => send_again(Some(Repair::Differences), config, target, old)?,
+            Edit::Reload => send_again(None, destination, config, target, old)?,
+            Edit::Repair => send_again(Some(Repair::Differences), destination, config, target, old)?,
             Edit::Accept => accept(destination, config, old)?,
         };
         commit_alone(&mut writer, &config.id, reload::end_of_dropped_step(target, old, &new)?, &new)?;
@@ -65,19 +65,22 @@ fn in_place_of_lost(edit: Edit, target: &impl Target) -> Result<Option<Checkpoin
 }
 
 /// An operator who asks for the table as it is now accepts its columns too.
-fn send_again(
+fn send_again<D: Destination>(
     repair: Option<Repair>,
+    destination: &D,
     config: &TableConfig,
-    target: &impl Target,
+    target: &D::Target,
     old: Option<&Checkpoint>,
 ) -> Result<Checkpoint> {
     let count = config.shard.count;
     // A reload that is under way goes on only if all the shards are in it.
-    let dropped = old.filter(|old| !shards::shares_its_step(old, count)).map(|old| Checkpoint {
-        step: states::last_step(Some(old)),
-        unfinished: None,
-        ..old.clone()
-    });
+    let mut dropped = None;
+    if let Some(first) = old {
+        let places = shards::places(first, |index| destination.checkpoint(&config.id, index));
+        if !places.is_ok_and(|places| shards::shares_its_step(first, &places, count)) {
+            dropped = Some(shards::without_its_step(first));
+        }
+    }
     let old = dropped.as_ref().or(old);
     let mut new = reload::request(repair, config, target, &config.open()?, old)?;
     let goes_on = Some(&new) == old;

@@ -88,7 +88,7 @@ impl Reshaping {
         };
         let shape = Shape {
             schema_id: Some(step.schema_id),
-            with_gone: with_gone(&old, new, checkpoint)?.map(|fields| shape::store(&fields)).transpose()?,
+            with_gone: shape::with_gone(&old, new, checkpoint)?.map(|fields| shape::store(&fields)).transpose()?,
             columns: stored,
             announced_in,
             accepted: old.accepted.filter(|accepted| *accepted != step.schema_id),
@@ -139,19 +139,6 @@ fn outdates_rows(change: &Change) -> bool {
         Change::Dropped | Change::Renamed { .. } => true,
         Change::Retyped { was, ty } => printed_as(&was.to_string()) != printed_as(&ty.to_string()),
     }
-}
-
-/// `new`, with every name that consumers may still hold values under. `None` if that adds none.
-fn with_gone(old: &Shape, new: &[Field], checkpoint: &Checkpoint) -> Result<Option<Vec<Field>>> {
-    let mut earlier = shape::load(old.with_gone.as_ref().unwrap_or(&old.columns))?;
-    // A key keeps its first names, and a null under one of them would wipe the consumer's key.
-    let is_old_key = |field: &Field| {
-        let is_key = checkpoint.settings.key.iter().any(|column| column.name == field.name);
-        is_key && new.iter().all(|other| other.name != field.name)
-    };
-    earlier.retain(|field| !is_old_key(field));
-    let all = columns::with_gone(new, &earlier);
-    Ok((all != new).then_some(all))
 }
 
 fn stopped(changes: &[SchemaChange], why: &str) -> Error {

@@ -9,6 +9,7 @@ use laketail_changelog::{Outcome, Step};
 use crate::clock::roughly;
 use crate::destination::Counts;
 use crate::error::Error;
+use crate::shard::Shard;
 use crate::table_config::TableConfig;
 
 /// Those whose only label is `table`, with their help.
@@ -102,6 +103,7 @@ pub fn retrying(error: &Error, delay: Duration) {
     tracing::warn!(table = error.table(), file = error.file(), "{error}; retrying in {:.1} s", delay.as_secs_f32());
 }
 
-pub fn table_stopped(error: &Error) {
-    tracing::error!(table = error.table(), file = error.file(), "{error}. This table has stopped; the others go on");
+pub fn table_stopped(error: &Error, shard: Shard) {
+    let what = if shard.is_whole() { "table" } else { "shard" };
+    tracing::error!(table = error.table(), file = error.file(), "{error}. This {what} has stopped; the others go on");
 }

@@ -9,8 +9,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from delta.handmade import Action, Handmade
 from deltalake import Schema
+
+from delta.handmade import Action, Handmade
 
 
 def generate(query: str) -> pa.Table:

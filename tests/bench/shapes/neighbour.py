@@ -4,8 +4,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from delta.handmade import Handmade, remove
-
 from bench import follower, usage
 from bench.arena import Arena, Listener
 from bench.contestants import Parts
@@ -15,6 +13,7 @@ from bench.shapes import delta_writer
 from bench.shapes.replay import Replay, replay
 from bench.shapes.shape import MEMORY, Shape, run_laketail
 from bench.shapes.upsert_history import UpsertHistory, step_events
+from delta.handmade import Handmade, remove
 
 BUSY_LAG = "lag_s_beside_the_sort"
 

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from delta.handmade import Handmade, remove
-
 from bench.arena import Arena
 from bench.contestants import Parts
 from bench.expected import Events, Rows
 from bench.shapes import delta_writer, peers
 from bench.shapes.replay import replay
 from bench.shapes.shape import MEMORY, Shape, output, run_laketail
+from delta.handmade import Handmade, remove
 
 PARTS = LOAD, UPDATE, VERIFY = "load", "update", "verify"
 

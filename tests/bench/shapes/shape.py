@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from stack import binary
-
 from bench import usage
 from bench.arena import Arena
 from bench.contestants import Parts
 from bench.usage import Figures, GaveUpError
+from stack import binary
 
 MEMORY = ("--memory", "256MiB")
 

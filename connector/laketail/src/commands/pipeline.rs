@@ -132,18 +132,15 @@ impl<D: Backend> Pipeline<D> {
 
     /// Of the table's shard 0.
     pub fn checkpoint(&self, route: &RouteOf<D>) -> Result<Option<Checkpoint>> {
-        self.read(&route.config.id, 0)
+        self.destination.checkpoint(&route.config.id, 0)
     }
 
     /// Where each of the table's shards is. It is empty if the table has no checkpoint.
     pub fn places(&self, route: &RouteOf<D>) -> Result<Vec<Checkpoint>> {
         let first = self.checkpoint(route)?;
-        first.map_or(Ok(Vec::new()), |first| shards::places(&first, |shard| self.read(&route.config.id, shard)))
-    }
-
-    fn read(&self, table: &str, shard: u32) -> Result<Option<Checkpoint>> {
-        let mut checkpoints = self.destination.read(self.destination.slot_of(table, shard))?;
-        Ok(checkpoints.remove(&checkpoint_name(table, shard)).transpose()?)
+        first.map_or(Ok(Vec::new()), |first| {
+            shards::places(&first, |shard| self.destination.checkpoint(&route.config.id, shard))
+        })
     }
 
     pub fn only_table(&self) -> Result<&RouteOf<D>> {

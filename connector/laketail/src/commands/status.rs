@@ -89,6 +89,7 @@ fn statuses<D: Backend>(pipeline: &Pipeline<D>, is_picked: bool) -> Result<Vec<S
             let place = places.clone().map(|places| places.get(shard as usize).or(places.first()).cloned());
             match place.and_then(|checkpoint| status.measure::<D>(route, checkpoint)).map_err(policy::advised) {
                 Err(error) if error.kind().needs_operator() => status.stop = Some(error.to_string()),
+                Err(error) if route.config.is_awaited(&error) => status.absence = Some(error.to_string()),
                 outcome => status.error = outcome.err(),
             }
             status

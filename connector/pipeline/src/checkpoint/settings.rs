@@ -175,9 +175,15 @@ fn check_compared(config: &TableConfig, table: &Table, choice: &FullChoice) -> R
 }
 
 pub fn check_shards(config: &TableConfig, settings: &Settings) -> Result<()> {
-    if !config.shard.is_whole() && settings.key.is_empty() && config.options.settle.is_some() {
-        return Err(Error::usage("with no key, its shards must meet each change of columns at the same commit")
-            .with_advice("Give --key, or leave out --settle or --shards"));
+    let options = &config.options;
+    let obstacles = [
+        (options.settle.is_some(), "--settle", "its shards must meet each change of columns at the same commit"),
+        (!options.read.ignore_changes.is_empty(), "--ignore-changes", "every column decides a row's shard"),
+    ];
+    let obstacle = obstacles.into_iter().find(|(is_given, ..)| *is_given);
+    if let Some((_, flag, why)) = obstacle.filter(|_| !config.shard.is_whole() && settings.key.is_empty()) {
+        return Err(Error::usage(format!("with no key, {why}"))
+            .with_advice(format!("Give --key, leave out {flag}, or give --shards 1")));
     }
     shard::check_count(config.shard.count, &settings.topic, settings.partitions)
 }

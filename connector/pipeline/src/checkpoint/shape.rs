@@ -62,6 +62,29 @@ pub fn comparable(shape: &Shape, new: &[Field], table: &Table) -> Result<Vec<Fie
     }
 }
 
+/// `new`, with every name that consumers may still hold values under. `None` if that adds none.
+pub fn with_gone(old: &Shape, new: &[Field], checkpoint: &Checkpoint) -> Result<Option<Vec<Field>>> {
+    let mut earlier = load(old.with_gone.as_ref().unwrap_or(&old.columns))?;
+    // A key keeps its first names, and a null under one of them would wipe the consumer's key.
+    let is_old_key = |field: &Field| {
+        let is_key = checkpoint.settings.key.iter().any(|column| column.name == field.name);
+        is_key && new.iter().all(|other| other.name != field.name)
+    };
+    earlier.retain(|field| !is_old_key(field));
+    let all = laketail_changelog::shape::with_gone(new, &earlier);
+    Ok((all != new).then_some(all))
+}
+
+/// Makes `checkpoint` owe the resend that another shard, whose shape is `other`, owed or had yet to come to.
+pub fn take_over_resend(checkpoint: &mut Checkpoint, other: &Shape, resends: bool) -> Result<()> {
+    let Some(own) = checkpoint.shape.clone() else { return Ok(()) };
+    let all = with_gone(other, &load(own.with_gone.as_ref().unwrap_or(&own.columns))?, checkpoint)?;
+    let with_gone = all.map(|fields| store(&fields)).transpose()?.or(own.with_gone.clone());
+    let owes_resend = own.owes_resend || other.owes_resend || (resends && other.columns != own.columns);
+    checkpoint.shape = Some(Shape { with_gone, owes_resend, ..own });
+    Ok(())
+}
+
 /// Without a key, rows that were sent again would double.
 pub fn owes_resend(checkpoint: &Checkpoint) -> bool {
     !checkpoint.settings.key.is_empty() && checkpoint.shape.as_ref().is_some_and(|shape| shape.owes_resend)

@@ -11,17 +11,18 @@
 //!    to change and the shards turn out to be in different places, only its mark is removed, and they go on as they were.
 //!
 //! A shard may read an old first, since it reads without fencing. That is safe: its own checkpoint is never old, and
-//! once that is halted only a first from after the handover has a step number that frees it.
+//! once that is halted only a first from after the handover has a step number that frees it. Nor does it ever go back
+//! to an earlier generation than its own.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use laketail_checkpoints::full::Checkpoint;
+use laketail_checkpoints::full::{Checkpoint, Repair};
 use laketail_checkpoints::shard::{EarlierSchemas, Handover, Sharding};
 
-use crate::checkpoint::states;
+use super::{shape, states};
 use crate::error::{Error, Result};
-use crate::shard::{Shard, check_count};
+use crate::shard::Shard;
 
 fn handover(first: &Checkpoint) -> Option<Handover> {
     first.shard.as_ref()?.handover
@@ -33,6 +34,20 @@ fn generation(checkpoint: &Checkpoint) -> Option<u64> {
 
 fn is_half_sent(checkpoint: &Checkpoint) -> bool {
     checkpoint.unfinished.as_ref().is_some_and(|step| step.sent > 0)
+}
+
+/// Whether no step has ended yet under its masks and exclusions, so that its events may hold what they hide.
+fn has_new_masks(checkpoint: &Checkpoint) -> bool {
+    checkpoint.redaction.as_ref().is_some_and(|redaction| redaction.after_step >= checkpoint.step)
+}
+
+/// The numbers that are passed over count as no step under its masks.
+fn skip_to_step(checkpoint: &mut Checkpoint, step: u64) {
+    let are_new = has_new_masks(checkpoint);
+    checkpoint.step = step;
+    if let Some(redaction) = checkpoint.redaction.as_mut().filter(|_| are_new) {
+        redaction.after_step = step;
+    }
 }
 
 /// Makes `first` the origin of `count` shards.
@@ -78,8 +93,8 @@ pub fn places(first: &Checkpoint, mut read: impl FnMut(u32) -> Result<Option<Che
 /// What a shard other than the first goes on from. It fails with an error that [awaits](Error::awaited_shard) shard 0.
 pub fn resume(shard: Shard, first: Option<&Checkpoint>, own: Option<&Checkpoint>) -> Result<Checkpoint> {
     let halted_by = own.and_then(|own| own.shard.as_ref()?.halted_by).unwrap_or(0);
-    let is_ready =
-        |first: &&Checkpoint| first.position.is_some() && handover(first).is_none() && first.step >= halted_by;
+    let is_current = |first: &Checkpoint| first.step >= halted_by && generation(first) >= own.and_then(generation);
+    let is_ready = |first: &&Checkpoint| first.position.is_some() && handover(first).is_none() && is_current(first);
     match first.filter(is_ready).filter(|first| Shard::of(first).count == shard.count) {
         Some(first) => place_of(shard.index, first, own),
         None => Err(Error::awaiting_shard(0, format!("shard 0 has yet to split the table into {}", shard.count))),
@@ -92,7 +107,8 @@ pub fn restart(old: Option<&Checkpoint>, mut new: Checkpoint, count: u32) -> Che
     let not_yet_halted = old.and_then(handover).map_or(1, |handover| handover.shards);
     let shards = so_far.max(not_yet_halted).max(count);
     if shards > 1 {
-        new.step += 1;
+        let step = new.step + 1;
+        skip_to_step(&mut new, step);
         let handover = Some(Handover { shards, is_restart: true });
         let kept = old.and_then(|old| old.shard.clone()).unwrap_or_default();
         new.shard = Some(Sharding { count: so_far, handover, heartbeat: None, ..kept });
@@ -100,12 +116,20 @@ pub fn restart(old: Option<&Checkpoint>, mut new: Checkpoint, count: u32) -> Che
     new
 }
 
-/// Whether the first's unfinished step is that of all of `count` shards. Otherwise it may be a reload of its own.
-pub fn shares_its_step(first: &Checkpoint, count: u32) -> bool {
+/// Whether the first's unfinished step is that of all of `count` shards. `places` is where they are.
+pub fn shares_its_step(first: &Checkpoint, places: &[Checkpoint], count: u32) -> bool {
+    let is_in_first_step = |at: &Checkpoint| at.unfinished.is_some() && generation(at) == Some(at.step);
     match handover(first) {
         Some(handover) => handover.is_restart,
-        None => Shard::of(first).count == count && (count == 1 || generation(first) == Some(first.step)),
+        None => Shard::of(first).count == count && (count == 1 || places.iter().all(is_in_first_step)),
     }
+}
+
+/// `first`, with its unfinished step given up.
+pub fn without_its_step(first: &Checkpoint) -> Checkpoint {
+    let mut dropped = Checkpoint { unfinished: None, ..first.clone() };
+    skip_to_step(&mut dropped, states::last_step(Some(first)));
+    dropped
 }
 
 /// Whether there must be a handover before `count` shards go on from this first. A table that is not split ends its
@@ -126,15 +150,14 @@ pub trait Others {
 }
 
 /// Takes a handover to its next stage, and gives the first to store then. Its slot must stay fenced until that is done.
-pub fn advance_handover(first: &Checkpoint, count: u32, others: &mut impl Others) -> Result<Checkpoint> {
-    if first.position.is_some() {
-        check_count(count, &first.settings.topic, first.settings.partitions)?;
-    }
+///
+/// `resends` says whether the table is sent again when its columns change.
+pub fn advance_handover(first: &Checkpoint, count: u32, resends: bool, others: &mut impl Others) -> Result<Checkpoint> {
     let Some(handover) = handover(first) else { return begin_handover(first, count, others) };
     let step = first.step;
     let halted = (1..handover.shards).map(|index| others.change(index, &|own| halt(own, index, step)));
     let halted = halted.collect::<Result<Vec<_>>>()?;
-    Ok(end_handover(first, handover, count, &halted))
+    end_handover(first, handover, count, resends, &halted)
 }
 
 fn begin_handover(first: &Checkpoint, count: u32, others: &mut impl Others) -> Result<Checkpoint> {
@@ -145,7 +168,9 @@ fn begin_handover(first: &Checkpoint, count: u32, others: &mut impl Others) -> R
     }
     let handover = Some(Handover { shards: so_far, is_restart: false });
     let shard = Sharding { count: so_far, handover, ..first.shard.clone().unwrap_or_default() };
-    Ok(Checkpoint { step: first.step + 1, shard: Some(shard), ..first.clone() })
+    let mut marked = Checkpoint { shard: Some(shard), ..first.clone() };
+    skip_to_step(&mut marked, first.step + 1);
+    Ok(marked)
 }
 
 /// A shard that has stored nothing is given a checkpoint too, or it could still begin from an old origin.
@@ -157,7 +182,13 @@ fn halt(own: Option<Checkpoint>, index: u32, step: u64) -> Checkpoint {
 }
 
 /// `halted` are the checkpoints of the shards from 1 on.
-fn end_handover(first: &Checkpoint, handover: Handover, count: u32, halted: &[Checkpoint]) -> Checkpoint {
+fn end_handover(
+    first: &Checkpoint,
+    handover: Handover,
+    count: u32,
+    resends: bool,
+    halted: &[Checkpoint],
+) -> Result<Checkpoint> {
     let mut next = first.clone();
     if let Some(shard) = &mut next.shard {
         shard.handover = None;
@@ -166,20 +197,24 @@ fn end_handover(first: &Checkpoint, handover: Handover, count: u32, halted: &[Ch
     let are_level = !places.is_empty() && places.iter().all(|place| is_level(first, place));
     let is_called_off = handover.shards > 1 && (!are_level || count == handover.shards);
     if is_called_off && !handover.is_restart {
-        return next;
+        return Ok(next);
     }
 
-    next.step = halted.iter().map(|own| states::last_step(Some(own))).fold(first.step, u64::max);
-    if let Some(redaction) = &mut next.redaction {
-        let differs = |own: &Checkpoint| own.redaction.as_ref().map(|own| own.after_step) != Some(redaction.after_step);
-        if halted.iter().any(|own| has_begun(first, Some(own)) && differs(own)) {
-            redaction.after_step = next.step;
-        }
+    let last_step = halted.iter().map(|own| states::last_step(Some(own))).fold(first.step, u64::max);
+    skip_to_step(&mut next, last_step);
+    // An operator's command has seen only shard 0, and another may not have come as far.
+    if let Some(redaction) = next.redaction.as_mut().filter(|_| places.iter().any(has_new_masks)) {
+        redaction.after_step = last_step;
+        // A repair would pass over the rows that differ only in a column that is now excluded.
+        next.repair.take_if(|repair| *repair == Repair::Differences);
+    }
+    for other in places.iter().skip(1).filter_map(|place| place.shape.as_ref()) {
+        shape::take_over_resend(&mut next, other, resends)?;
     }
     let earlier = earlier_schemas(&next, &places);
     let count = if next.position.is_some() { count } else { 1 };
     begin_generation(&mut next, count, earlier);
-    next
+    Ok(next)
 }
 
 /// Whether both have sent all of the same state, in the same columns, and nothing more.
@@ -237,6 +272,8 @@ fn earlier_schemas(next: &Checkpoint, places: &[Checkpoint]) -> Vec<EarlierSchem
 #[cfg(test)]
 mod tests {
     use laketail_changelog::State;
+    use laketail_changelog::shape::{Field, Type};
+    use laketail_checkpoints::full::Shape;
 
     use super::*;
 
@@ -274,7 +311,7 @@ mod tests {
 
     fn hand_over(mut first: Checkpoint, count: u32, stored: &mut Stored) -> Checkpoint {
         while needs_handover(&first, count) {
-            first = advance_handover(&first, count, stored).unwrap();
+            first = advance_handover(&first, count, false, stored).unwrap();
         }
         first
     }
@@ -295,6 +332,30 @@ mod tests {
     }
 
     #[test]
+    fn a_shard_does_not_go_back_to_the_origin_of_an_old_first() {
+        let (old_first, mut stored) = two_shards();
+        let first = hand_over(restart(Some(&old_first), old_first.clone(), 2), 2, &mut stored);
+        let shard = Shard { index: 1, count: 2 };
+        let own = resume(shard, Some(&first), stored.0[1].as_ref()).unwrap();
+        assert_eq!(resume(shard, Some(&old_first), Some(&own)).unwrap_err().awaited_shard(), Some(0));
+    }
+
+    #[test]
+    fn a_restart_owes_the_resend_that_any_shard_owed() {
+        let (mut first, mut stored) = two_shards();
+        let shape = |names: &[&str]| {
+            let fields: Vec<_> = names.iter().map(|name| Field::new(1, name, Type::Long)).collect();
+            Shape { columns: shape::store(&fields).unwrap(), ..Shape::default() }
+        };
+        first.shape = Some(shape(&["new"]));
+        stored.0[1].as_mut().unwrap().shape = Some(shape(&["old"]));
+        let first = advance_handover(&restart(Some(&first), first.clone(), 2), 2, true, &mut stored).unwrap();
+        let taken = first.shape.unwrap();
+        assert!(taken.owes_resend);
+        assert_eq!(shape::gone_names(&taken).unwrap(), ["old"]);
+    }
+
+    #[test]
     fn a_table_that_is_whole_again_has_a_record_of_version_1() {
         let (first, mut stored) = two_shards();
         assert_eq!((first.version(), hand_over(first, 1, &mut stored).version()), (2, 1));
@@ -303,9 +364,9 @@ mod tests {
     #[test]
     fn a_shard_that_moves_during_a_handover_calls_it_off() {
         let (first, mut stored) = two_shards();
-        let marked = advance_handover(&first, 3, &mut stored).unwrap();
+        let marked = advance_handover(&first, 3, false, &mut stored).unwrap();
         move_to(stored.0[1].as_mut().unwrap(), 8, 10);
-        let first = advance_handover(&marked, 3, &mut stored).unwrap();
+        let first = advance_handover(&marked, 3, false, &mut stored).unwrap();
         assert_eq!(resume(Shard { index: 1, count: 2 }, Some(&first), stored.0[1].as_ref()).unwrap().step, 10);
         let refusal = advance_handover(&first, 3, &mut stored).unwrap_err().to_string();
         assert!(refusal.contains("shard 0 is at 7 and shard 1 at 8. Run it with --shards 2"), "{refusal}");

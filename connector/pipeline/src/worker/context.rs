@@ -16,6 +16,7 @@ use crate::discovery::Discovery;
 use crate::error::{Error, Result};
 use crate::policy::Role;
 use crate::retry::Retry;
+use crate::shard::Shard;
 use crate::shutdown::Shutdown;
 use crate::status::Status;
 use crate::telemetry;
@@ -104,9 +105,9 @@ impl<D: Destination> Context<D> {
     }
 
     /// Call it once the table's status shows the stop.
-    pub fn table_stopped(&self, error: &Error) {
+    pub fn table_stopped(&self, error: &Error, shard: Shard) {
         if self.discovery.routes().len() > 1 {
-            telemetry::table_stopped(error);
+            telemetry::table_stopped(error, shard);
         }
         self.end_if_all_have_stopped();
     }

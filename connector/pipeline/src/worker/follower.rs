@@ -42,7 +42,7 @@ use laketail_checkpoints::full::{Checkpoint, Repair};
 
 use super::commit_queue::{Chunk, CommitQueue};
 use super::context::Context;
-use super::heartbeats::Heartbeats;
+use super::heartbeats::{self, Heartbeats};
 use super::pin::Pin;
 use super::planned_step::{PlannedStep, Planner};
 use super::planners;
@@ -292,7 +292,10 @@ impl<D: Destination> Follower<D> {
     ) -> Result<Transition<D::Batch>> {
         match state {
             State::Starting(batch) => {
-                self.poll()?;
+                // Another shard's settings are tried already, and it can be reloaded only once it has a checkpoint.
+                if Shard::of(&self.ahead).is_first() {
+                    self.poll()?;
+                }
                 chunk.batch = batch;
                 Ok(Transition::Pause(self.next_step(), self.now()))
             }
@@ -358,7 +361,7 @@ impl<D: Destination> Follower<D> {
     /// Each other shard commits its heartbeats in its checkpoint, and shard 0 sends the oldest of them.
     fn send_heartbeat(&mut self, own: Heartbeat, chunk: &mut Filling<D::Batch>) -> Result<Transition<D::Batch>> {
         let shard = Shard::of(&self.ahead);
-        let heartbeat = if shard.is_first() { self.siblings().slowest_heartbeat(&self.ahead, own)? } else { Some(own) };
+        let heartbeat = if shard.is_first() && !shard.is_whole() { self.heartbeat_of_all(own)? } else { Some(own) };
         if let Some(heartbeat) = heartbeat {
             if shard.is_first() {
                 chunk.batch.append(self.target.heartbeat(&heartbeat)?);
@@ -371,6 +374,15 @@ impl<D: Destination> Follower<D> {
             heartbeats.sent();
         }
         Ok(Transition::Pause(State::Polling, self.now()))
+    }
+
+    /// `None` unless it says more than the last one that was sent.
+    fn heartbeat_of_all(&self, own: Heartbeat) -> Result<Option<Heartbeat>> {
+        let Some(mut beats) = self.siblings().heartbeats(&self.ahead)? else { return Ok(None) };
+        beats.push(own);
+        let sent = self.ahead.shard.as_ref().and_then(|shard| shard.heartbeat.as_ref());
+        let is_new = |beat: &Heartbeat| sent.is_none_or(|sent| sent.time_ms < beat.time_ms);
+        Ok(heartbeats::of_all_shards(&beats, &self.table).filter(is_new))
     }
 
     /// It waits for the head, so that one resend serves for all the schema changes of a backlog.

@@ -3,8 +3,9 @@
 use laketail_checkpoints::full::Checkpoint;
 
 use super::context::Context;
-use super::siblings::Siblings;
+use crate::checkpoint::settings;
 use crate::checkpoint::shards::{self, Others};
+use crate::config::OnSchemaChange;
 use crate::destination::{Destination, commit_alone};
 use crate::error::Result;
 use crate::shard::{Shard, checkpoint_name};
@@ -15,12 +16,14 @@ pub fn advance<D: Destination>(context: &Context<D>, config: &TableConfig) -> Re
     // Two at once could each hold a slot that the other waits for.
     let _alone = context.handing_over.lock();
     let table = Table { context, config };
-    // A count that a running worker has just been given may need more slots.
-    context.destination().prepare()?;
     let count = config.shard.count;
     table.with_slot(0, |writer, first| {
         let Some(first) = first.filter(|first| shards::needs_handover(first, count)) else { return Ok(()) };
-        let next = shards::advance_handover(&first, count, &mut &table)?;
+        if first.position.is_some() {
+            settings::check_shards(config, &first.settings)?;
+        }
+        let resends = config.options.on_schema_change == Some(OnSchemaChange::Resend);
+        let next = shards::advance_handover(&first, count, resends, &mut &table)?;
         commit_alone(writer, &config.id, D::Batch::default(), &next)?;
         let so_far = Shard::of(&first).count;
         if next.position.is_some() && Shard::of(&next).count != so_far {
@@ -53,7 +56,7 @@ impl<D: Destination> Table<'_, D> {
 
 impl<D: Destination> Others for &Table<'_, D> {
     fn read(&mut self, index: u32) -> Result<Option<Checkpoint>> {
-        Siblings::new(self.context, self.config).read_anew(index)
+        self.context.destination().checkpoint(&self.config.id, index)
     }
 
     fn change(&mut self, index: u32, change: &dyn Fn(Option<Checkpoint>) -> Checkpoint) -> Result<Checkpoint> {

@@ -8,7 +8,7 @@
 
 use std::time::{Duration, Instant};
 
-use laketail_changelog::Table;
+use laketail_changelog::{Reason, Table};
 use laketail_checkpoints::full::Checkpoint;
 
 use crate::checkpoint::shape;
@@ -82,4 +82,20 @@ impl Heartbeats {
             self.due = asked.instant + self.interval;
         }
     }
+}
+
+/// What is true of a table if each of `beats` is true of one of its shards. `None` if they are not all on their way to
+/// one commit, as after a rollback, or if this cannot be told yet.
+pub fn of_all_shards(beats: &[Heartbeat], table: &Table) -> Option<Heartbeat> {
+    let oldest = beats.iter().min_by_key(|beat| beat.time_ms)?;
+    // The times are those of several clocks, and of questions that took their time. Only ancestry is sure.
+    let has_passed = |beat: &Heartbeat| beat.commit == oldest.commit || leads_to(table, &oldest.commit, &beat.commit);
+    let step = beats.iter().map(|beat| beat.step).min()?;
+    beats.iter().all(has_passed).then(|| Heartbeat { step, ..oldest.clone() })
+}
+
+fn leads_to(table: &Table, from: &str, to: &str) -> bool {
+    let state = |commit: &str| table.resolve(&commit.parse().ok()?).ok();
+    let steps = state(from).zip(state(to)).and_then(|(from, to)| table.steps(&from, &to).ok());
+    steps.is_some_and(|steps| steps.iter().all(|step| step.reason != Reason::Rollback))
 }

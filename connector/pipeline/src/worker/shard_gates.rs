@@ -55,7 +55,8 @@ impl<D: Destination> Gates<'_, D> {
         // Shard 0 never announces a schema that it has passed over, so this shard passes over it too.
         let head = self.config.options.head();
         let load = self.table.load(&head)?;
-        if announced != load.schema_id {
+        let is_at_head = first.unfinished.is_none() && states::at(&first)?.commit == load.to.commit;
+        if !is_at_head || announced != load.schema_id {
             return Err(waiting());
         }
         if let Some(unfinished) = &mut ahead.unfinished {

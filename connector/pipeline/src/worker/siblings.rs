@@ -28,12 +28,8 @@ impl<'a, D: Destination> Siblings<'a, D> {
         let queue = self.context.queue(self.slot_of(index));
         match queue.map(|queue| queue.stored(&self.name_of(index))) {
             Some((Access::Open, stored)) => stored,
-            _ => self.read_anew(index),
+            _ => self.context.destination().checkpoint(&self.table, index),
         }
-    }
-
-    pub fn read_anew(&self, index: u32) -> Result<Option<Checkpoint>> {
-        Ok(self.context.destination().read(self.slot_of(index))?.remove(&self.name_of(index)).transpose()?)
     }
 
     /// Where each shard of the first's generation is, the first too.
@@ -58,12 +54,9 @@ impl<'a, D: Destination> Siblings<'a, D> {
         Ok(self.places(first)?.iter().filter_map(states::needed).min_by_key(|state| state.time_ms))
     }
 
-    /// The table's heartbeat, given that of the first. It is the oldest of its shards', and `None` unless that is new.
-    pub fn slowest_heartbeat(&self, first: &Checkpoint, own: Heartbeat) -> Result<Option<Heartbeat>> {
-        let last_of = |place: &Checkpoint| place.shard.as_ref()?.heartbeat.clone();
-        let others: Option<Vec<_>> = self.places(first)?[1..].iter().map(last_of).collect();
-        let slowest = others.and_then(|others| others.into_iter().chain([own]).min_by_key(|beat| beat.time_ms));
-        Ok(slowest.filter(|slowest| last_of(first).is_none_or(|sent| sent.time_ms < slowest.time_ms)))
+    /// The last heartbeat of each other shard. `None` if one has had none.
+    pub fn heartbeats(&self, first: &Checkpoint) -> Result<Option<Vec<Heartbeat>>> {
+        Ok(self.places(first)?.into_iter().skip(1).map(|place| place.shard?.heartbeat).collect())
     }
 
     /// How many of the table's shards this worker has.

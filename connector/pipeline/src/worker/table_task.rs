@@ -1,4 +1,7 @@
 //! The task of one table. It starts a [`Follower`], hands its chunks to the slot, and asks the policy about its errors.
+//!
+//! In a single run a shard comes to *rest* once it has caught up or stopped. One that waits for a shard at rest gives up.
+//! Shard 0 ends last, so that its pin and its heartbeat take in all that the others have sent.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -131,6 +134,11 @@ impl<D: Destination> TableTask<D> {
             return Ok(Wait::Until(self.retry.due()));
         }
         let stored = stored?;
+        let shard = self.route.config.shard;
+        // A table that a running worker takes on may need more slots.
+        if shard.is_first() && !shard.is_whole() && !self.has_followed {
+            self.context.destination().prepare()?;
+        }
         if self.needs_handover(stored.as_ref()) {
             handover::advance(&self.context, &self.route.config)?;
             return Ok(self.at_once());
@@ -181,7 +189,6 @@ impl<D: Destination> TableTask<D> {
         if access == Access::Closed || !stored.is_ok_and(|stored| may_go_on(stored.as_ref())) {
             return Ok(self.at_once());
         }
-        // Shard 0 ends a single run last, so that its pin and its heartbeat take in all the others have sent.
         let may_end = !self.route.config.shard.is_first() || self.siblings().are_at_rest();
         let began = self.context.clock.now();
         let due = match follower.advance(waker)? {
@@ -297,10 +304,13 @@ impl<D: Destination> TableTask<D> {
         wait.resting = is_at_rest.then_some(index);
         let due = now + ((now - wait.since) / 4).clamp(SOONEST_LOOK, LATEST_LOOK);
         self.retry.succeeded();
+        // What is left lies beyond the head that the other shard saw, or beyond its stop.
+        if is_in_vain {
+            tracing::info!(table = error.table(), "{error}, so the rest is left for the next run");
+        }
         self.state = State::Awaiting(error, due);
         self.publish();
         self.context.end_if_all_have_stopped();
-        // What is left is beyond the head that the other shard saw, or beyond its stop.
         if is_in_vain { Wait::Done } else { Wait::Until(due) }
     }
 
@@ -345,7 +355,7 @@ impl<D: Destination> TableTask<D> {
                 self.queue.add_stop(stop.clone());
                 self.state = State::Stopped(Box::new(stop));
                 self.publish();
-                self.context.table_stopped(&error);
+                self.context.table_stopped(&error, self.route.config.shard);
             }
         }
         self.at_once()
