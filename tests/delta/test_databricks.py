@@ -29,6 +29,7 @@ class Workspace:
     def __init__(self, table: RecordedDelta, minio: Minio) -> None:
         self.extra: dict[str, Any] = {}
         self.may_vend = True
+        self.delta_reply: dict[str, Any] | None = None
         self.keys_last_seconds = 3_600.0
         self.session_tokens: list[str] = []
         self._table, self._minio = table, minio
@@ -41,6 +42,8 @@ class Workspace:
         if request.path.startswith(f"{API}/tables/"):
             info = {"table_id": "1", "data_source_format": "DELTA", "storage_location": self._table.location}
             return Response.of_json(info | self.extra)
+        if request.path.startswith(f"{API}/delta/v1/") and self.delta_reply:
+            return Response.of_json(self.delta_reply)
         if request.path != f"{API}/temporary-table-credentials":
             return Response.of_json({"error_code": "ENDPOINT_NOT_FOUND"}, 404)
         if not self.may_vend:
@@ -85,6 +88,30 @@ def test_keys_are_renewed_before_they_expire_and_when_refused(
     storage_proxy.rule = guard
     change(in_s3)
     assert_ends_exact(worker, pipeline, in_s3)
+
+
+def test_a_worker_waits_out_a_refusal_to_vend_again(
+    workspace: Workspace, source: list[str], in_s3: RecordedDelta, open_pipeline: OpenPipeline
+) -> None:
+    """A new id in the catalog has the table opened again, and the worker has no keys of its own."""
+    pipeline = open_pipeline([*source, *KEY], source[0])
+    worker = load(pipeline, in_s3)
+    workspace.may_vend = False
+    workspace.extra = {"table_id": "2"}
+    worker.wait_for_log("no EXTERNAL USE")
+    change(in_s3)
+    workspace.may_vend = True
+    assert_ends_exact(worker, pipeline, in_s3)
+
+
+@pytest.mark.parametrize("listed", [[2, 1], [3, 1]], ids=["cut short", "with a hole"])
+def test_a_list_of_commits_that_skips_a_version(
+    workspace: Workspace, source: list[str], listed: list[int]
+) -> None:
+    workspace.extra = {"properties": {"delta.feature.catalogManaged": "supported"}}
+    commits = [{"version": version, "file-name": f"{version:020}.a.json"} for version in listed]
+    workspace.delta_reply = {"metadata": {"table-uuid": "1"}, "commits": commits, "latest-table-version": 3}
+    assert "lacks some up to version 3" in only_error(program.run("scan", *source, status=1))
 
 
 def test_the_users_own_keys_serve_where_none_are_vended(

@@ -23,6 +23,7 @@ from stack.http_proxy import Forward, HttpProxy, Request, Response, Rule
 from stack.minio import ACCESS_KEY, SECRET_KEY, Minio
 
 DELEGATION = "x-iceberg-access-delegation"
+SIGNING = {"s3.remote-signing-enabled": "true"}
 
 
 def declining(status: int, message: str) -> Rule:
@@ -78,6 +79,24 @@ def test_a_catalog_that_cannot_vend(
     assert message in only_error(refused)
 
 
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_catalog_that_fails_to_vend_for_a_while(
+    proxied: Warehouse, catalog_proxy: HttpProxy, minio: Minio, open_pipeline: OpenPipeline, status: int
+) -> None:
+    """The worker has no keys of its own to go on with."""
+    vending = catalog_proxy.rule = Keys(minio, 3_600).vend
+    table = proxied.create()
+    pipeline = open_pipeline(proxied.source(table), table.name)
+    worker = load(pipeline, table)
+    catalog_proxy.exchanges.clear()
+    catalog_proxy.rule = declining(status, "STS is down")
+    change(table)
+    # The later refusals meet a table that was opened again.
+    worker.wait_for("retries", lambda: sum(each.status == status for _, each in catalog_proxy.exchanges) > 2)
+    catalog_proxy.rule = vending
+    assert_ends_exact(worker, pipeline, table)
+
+
 def test_idle_polls_with_no_etag_are_cheap(
     proxied: Warehouse, catalog_proxy: HttpProxy, minio: Minio, open_pipeline: OpenPipeline
 ) -> None:
@@ -101,8 +120,25 @@ def test_idle_polls_with_no_etag_are_cheap(
     assert_ends_exact(worker, pipeline, table)
 
 
+def test_an_offer_to_sign_does_not_replace_the_users_identity(
+    proxied: Warehouse, catalog_proxy: HttpProxy, storage_proxy: HttpProxy, minio: Minio
+) -> None:
+    catalog_proxy.rule = replying({"config": SIGNING})
+    table = proxied.create()
+    table.append(orders([1]))
+    keys = minio.read_only_keys()
+    environment = {f"AWS_{key[3:].replace('-', '_').upper()}": value for key, value in keys.items()}
+    scanned = program.run("scan", *proxied.source(table), env=environment)
+    assert json.loads(scanned.stdout) == table.head.rows[0]
+    assert all(keys["s3.access-key-id"] in each.headers["authorization"] for each in storage_proxy.requests)
+
+    keyless = program.run("scan", *proxied.source(table), status=2)
+    assert "s3.remote-signing-enabled=true" in only_error(keyless)
+    assert not [request for request in catalog_proxy.requests if request.path.endswith("/sign")]
+
+
 def test_nessie_signs_each_request(on_branch: Warehouse, open_pipeline: OpenPipeline) -> None:
-    keyless = replace(on_branch, properties={"s3.remote-signing-enabled": "true"})
+    keyless = replace(on_branch, properties=SIGNING)
     table = on_branch.create()
     assert_follows(open_pipeline(keyless.source(table), table.name), table)
 
@@ -125,7 +161,7 @@ def test_the_specs_signer_with_a_tables_token_that_ends(
 
     def answer(request: Request, forward: Forward) -> Response:
         if not request.path.endswith("/tables/orders/sign"):
-            config = {"s3.remote-signing-enabled": "true", "token": tokens[-1]}
+            config = SIGNING | {"token": tokens[-1]}
             return replying({"config": config, "remote-signing-config": signing})(request, forward)
         assert request.headers["x-signer"] == "a, b"
         assert json.loads(request.body)["properties"] == signing["properties"]
@@ -138,7 +174,7 @@ def test_the_specs_signer_with_a_tables_token_that_ends(
 
     catalog_proxy.rule = answer
     table = proxied.create()
-    pipeline = open_pipeline(proxied.source(table), table.name)
+    pipeline = open_pipeline(proxied.given(SIGNING).source(table), table.name)
     worker = load(pipeline, table)
     change(table)
     assert_ends_exact(worker, pipeline, table)
@@ -155,11 +191,28 @@ def test_a_signer_on_another_host(
         catalog_proxy.rule = replying(
             {"config": {"s3.signer": "S3V4RestSigner", "s3.signer.uri": signer.url}}
         )
-        source = proxied.given({"token": "own-4e1b77", "header.X-Api-Key": "own-4e1b77"}).source(table)
+        source = proxied.given(SIGNING | {"token": "own-4e1b77", "header.X-Api-Key": "own-4e1b77"}).source(
+            table
+        )
         assert len(program.json_lines("scan", *source)) == len(table.head.rows)
     assert {request.path for request in signer.requests} == {"/v1/aws/s3/sign"}
     assert len(signer.requests) < len(storage_proxy.requests)
     assert "4e1b77" not in repr([signer.requests, storage_proxy.requests])
+
+
+def test_a_worker_outlives_the_refusals_of_a_signer_on_another_host(
+    proxied: Warehouse, catalog_proxy: HttpProxy, open_pipeline: OpenPipeline
+) -> None:
+    table = proxied.create()
+    with serving(lambda request, _: signed(request)) as signer:
+        catalog_proxy.rule = replying({"config": SIGNING | {"s3.signer.uri": signer.url}})
+        pipeline = open_pipeline(proxied.given(SIGNING).source(table), table.name)
+        worker = load(pipeline, table)
+        signer.rule = lambda request, _: catalog_error(401, "CannotCheckTokens")
+        change(table)
+        worker.wait_for_log("CannotCheckTokens")
+        signer.rule = lambda request, _: signed(request)
+        assert_ends_exact(worker, pipeline, table)
 
 
 @pytest.mark.parametrize("status", [403, 404])
@@ -169,9 +222,10 @@ def test_a_signers_refusal_is_not_a_lost_file(
     def answer(request: Request, forward: Forward) -> Response:
         if request.path.endswith("/sign"):
             return catalog_error(status, "OutsideTheTable")
-        return replying({"config": {"s3.remote-signing-enabled": "true"}})(request, forward)
+        return replying({"config": SIGNING})(request, forward)
 
     catalog_proxy.rule = answer
     table = proxied.create()
     table.append(orders([1]))
-    assert "OutsideTheTable" in only_error(program.run("scan", *proxied.source(table), status=1))
+    source = proxied.given(SIGNING).source(table)
+    assert "OutsideTheTable" in only_error(program.run("scan", *source, status=1))

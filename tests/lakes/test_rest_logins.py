@@ -59,7 +59,27 @@ def test_basic(table: RecordedTable, catalog: RestCatalog, server: HttpProxy, so
     refused = program.run("scan", *source(user | {"rest.auth.basic.password": "mistyped"}), status=1)
     assert "401 Unauthorized (wrong authorization: ***)" in only_error(refused)
     assert "rest.auth.basic.password" in only_error(program.run("scan", *source(user), status=2))
-    assert "basik" in only_error(program.run("scan", *source({"rest.auth.type": "basik"}), status=2))
+    assert "basik" in program.run("scan", *source({"rest.auth.type": "basik"}), status=1).stderr
+
+
+@pytest.mark.parametrize("kind", ["none", "basic", "google", "com.example.OwnAuthManager"])
+def test_a_given_login_beats_the_type_and_the_configs_default(
+    table: RecordedTable, catalog: RestCatalog, server: HttpProxy, source: Source, kind: str
+) -> None:
+    table.append(orders([1]))
+    catalog.config = {"defaults": {"token": "guest"}}
+    server.rule = both(demanding("authorization", lambda: "Bearer own-token"), catalog)
+    for login in {"token": "own-token"}, {"header.Authorization": "Bearer own-token"}:
+        assert program.json_lines("scan", *source(login | {"rest.auth.type": kind})) == table.head.rows
+
+
+def test_an_unknown_type_beside_a_header(
+    table: RecordedTable, catalog: RestCatalog, server: HttpProxy, source: Source
+) -> None:
+    table.append(orders([1]))
+    server.rule = both(demanding("x-api-key", lambda: "own-key"), catalog)
+    login = {"rest.auth.type": "com.example.OwnAuthManager", "header.X-Api-Key": "own-key"}
+    assert program.json_lines("scan", *source(login)) == table.head.rows
 
 
 def test_headers_reach_the_token_endpoint(

@@ -165,6 +165,10 @@ impl Error {
         Self { message: reword(&self.message), file, source: None, ..self }
     }
 
+    pub(crate) fn with_advice(self, advice: &str) -> Self {
+        Self { message: format!("{}. {advice}", self.message), ..self }
+    }
+
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
     }

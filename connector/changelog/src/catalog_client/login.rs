@@ -51,22 +51,30 @@ impl Login {
         }
         let given = properties.iter().find(|(key, _)| key.eq_ignore_ascii_case("header.authorization"));
         let given = given.map(|(_, value)| value.trim().into()).or(url.password().and(basic_authorization(url)));
-        let (fixed, source) = match &*kind {
-            "none" => (given, None),
-            "basic" => (Some(basic(properties)?), None),
-            "google" => (None, Some(Arc::new(google::Identity::new(properties)?) as Arc<dyn TokenSource>)),
-            _ => (bearer(properties)?.or(given), token_source(base, properties, headers, http)),
-        };
-        // A Java class of the user's own does no harm beside a login that works without it.
-        if !CLASSES.iter().any(|(_, known)| *known == kind) && fixed.is_none() && source.is_none() {
-            let message = format!("there is no {AUTH_TYPE} {kind:?}. Write none, basic, oauth2, sigv4 or google");
-            return Err(Error::usage(message).about(Setting::Property));
+        let fixed = bearer(properties)?.or(given);
+        let own = Self { fixed: Mutex::new(fixed), source: token_source(base, properties, headers, http) };
+        // A login that is given outright beats the type, which may be there for another client of the catalog.
+        if own.is_given() {
+            return Ok(own);
         }
-        Ok(Self { fixed: Mutex::new(fixed), source })
+        match &*kind {
+            "basic" => Ok(Self { fixed: Mutex::new(Some(basic(properties)?)), source: None }),
+            "google" => Ok(Self::of_token(Arc::new(google::Identity::new(properties)?))),
+            "none" | "noop" | "oauth2" => Ok(own),
+            // A header or a client certificate may be all that the catalog needs.
+            _ => {
+                tracing::warn!("{AUTH_TYPE} {kind:?} is ignored. laketail knows none, basic, oauth2, sigv4 and google");
+                Ok(own)
+            }
+        }
     }
 
     pub fn of_token(source: Arc<dyn TokenSource>) -> Self {
         Self { fixed: Mutex::default(), source: Some(source) }
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.source.is_some() || self.fixed.lock().is_some()
     }
 
     pub fn proof(&self) -> Result<Option<Proof>> {

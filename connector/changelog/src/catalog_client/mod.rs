@@ -85,7 +85,6 @@ impl Client {
             login: Arc::default(),
             signer: None,
             headers: BTreeMap::new(),
-            standing: Arc::default(),
             ..self
         }
     }
@@ -98,6 +97,10 @@ impl Client {
     pub fn has_origin_of(&self, url: &str) -> bool {
         let origin = |text: &str| Url::parse(text).ok().map(|url| url.origin());
         origin(url) == origin(&self.base)
+    }
+
+    pub fn has_login(&self) -> bool {
+        self.login.is_given()
     }
 
     pub fn has_header(&self, name: &str) -> bool {
@@ -120,23 +123,25 @@ impl Client {
         if outcome.as_ref().is_ok_and(Answer::denies_login) && self.login.can_renew() {
             outcome = send();
         }
+        // SigV4 and Google turn a login down with 403, which later only means a missing permission.
+        let is_forbidden = |answer: &Answer| answer.status == StatusCode::FORBIDDEN && !self.standing.was_accepted();
         match outcome {
-            Ok(mut answer) => {
-                // SigV4 and Google turn a login down with 403, which later only means a missing permission.
-                let is_forbidden = answer.status == StatusCode::FORBIDDEN && !self.standing.was_accepted();
-                if answer.denies_login() || is_forbidden {
-                    answer.is_final = self.standing.is_refusal_final(url, Instant::now());
-                } else if answer.status.is_success() || answer.status == StatusCode::NOT_MODIFIED {
-                    self.standing.note_acceptance(url);
-                }
+            Ok(mut answer) if answer.denies_login() || is_forbidden(&answer) => {
+                answer.is_final = self.standing.is_refusal_final(url, Instant::now());
                 Ok(answer)
             }
-            Err(error)
-                if error.kind() == ErrorKind::Refused && !self.standing.is_refusal_final(url, Instant::now()) =>
-            {
-                Err(error.with_kind(ErrorKind::Unavailable))
+            Err(error) if error.kind() == ErrorKind::Refused => {
+                let is_final = self.standing.is_refusal_final(url, Instant::now());
+                Err(if is_final { error } else { error.with_kind(ErrorKind::Unavailable) })
             }
-            Err(error) => Err(error),
+            Ok(answer) if answer.status.is_success() || answer.status == StatusCode::NOT_MODIFIED => {
+                self.standing.note_acceptance(url);
+                Ok(answer)
+            }
+            other => {
+                self.standing.forget_refusals(url);
+                other
+            }
         }
     }
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// A token file may be renewed late, and a catalog may lose its identity provider for a moment.
-const GRACE: Duration = Duration::from_secs(30);
+/// A token file may be renewed late, and a catalog refuses good tokens while its identity provider is down.
+const GRACE: Duration = Duration::from_secs(15 * 60);
 
 /// A login that never worked is given up at once, and one that did after a grace.
 #[derive(Default)]
@@ -24,6 +24,11 @@ impl Standing {
 
     pub fn note_acceptance(&self, url: &str) {
         self.was_accepted.store(true, Ordering::Relaxed);
+        self.forget_refusals(url);
+    }
+
+    /// Only refusals in a row count, so that two far apart do not use the grace up.
+    pub fn forget_refusals(&self, url: &str) {
         self.refused_since.lock().remove(without_query(url));
     }
 
@@ -58,5 +63,7 @@ mod tests {
 
         standing.note_acceptance("orders");
         assert!(!standing.is_refusal_final("orders", start + GRACE * 2));
+        standing.forget_refusals("orders");
+        assert!(!standing.is_refusal_final("orders", start + GRACE * 4));
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Grant {
     pub properties: Properties,
     /// Signs requests to S3 in place of any keys.
     pub signer: Option<Arc<dyn RequestSigner>>,
+    /// The catalog would sign them, but the user has not asked it to.
+    pub could_sign: bool,
 }
 
 /// A signer is kept until it fails, whatever later replies say of it.
@@ -41,7 +43,7 @@ impl PartialEq for Grant {
 
 impl Grant {
     pub fn new(prefix: String, properties: Properties) -> Self {
-        Self { prefix, properties, signer: None }
+        Self { prefix, properties, signer: None, could_sign: false }
     }
 
     pub fn has_credentials(&self) -> bool {
@@ -70,6 +72,7 @@ struct Current {
 pub(super) struct Client {
     pub store: Arc<dyn ObjectStore>,
     properties: Arc<Properties>,
+    could_sign: bool,
 }
 
 impl Current {
@@ -120,8 +123,10 @@ impl Access {
         }
         let properties =
             combine(&self.clients.properties, &grant.map(|(_, grant)| grant.properties.clone()).unwrap_or_default());
-        let store = self.clients.get(&key.0, &properties, grant.and_then(|(_, grant)| grant.signer.clone()))?;
-        let client = Client { store, properties: Arc::new(properties) };
+        let could_sign = grant.is_some_and(|(_, grant)| grant.could_sign);
+        let store = self.clients.get(&key.0, &properties, grant.and_then(|(_, grant)| grant.signer.clone()));
+        let store = store.map_err(|error| with_signing_advice(error, could_sign))?;
+        let client = Client { store, properties: Arc::new(properties), could_sign };
         current.clients.insert(key, client.clone());
         Ok((client, path))
     }
@@ -151,6 +156,11 @@ impl Access {
     }
 }
 
+fn with_signing_advice(error: Error, could_sign: bool) -> Error {
+    let advice = "To have the catalog sign each request instead, give the property s3.remote-signing-enabled=true";
+    if could_sign { error.with_advice(advice) } else { error }
+}
+
 /// A failure to get credentials or a signature has words of its own.
 fn own_error(failure: &Failure) -> Option<&Error> {
     let outermost: &(dyn std::error::Error + 'static) = &failure.error;
@@ -176,7 +186,7 @@ impl Client {
             Err(failure) => failure,
         };
         if let Some(error) = own_error(&failure) {
-            return Err(error.clone());
+            return Err(with_signing_advice(error.clone(), self.could_sign));
         }
         // That says nothing of the file: the endpoint may be the wrong one.
         if matches!(failure.code(), Some("NoSuchBucket" | "ContainerNotFound")) {

@@ -1,6 +1,8 @@
 //! One table of Unity Catalog: where it lies, and which commits it has.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::StatusCode;
 use serde::Deserialize;
@@ -23,6 +25,7 @@ pub(crate) struct UnityTable {
     /// The same table in the API for Delta clients, which only newer servers have.
     delta_url: String,
     storage: Storage,
+    has_vended: AtomicBool,
 }
 
 /// The spec's `TableInfo`, with Databricks' row filter and column masks.
@@ -76,6 +79,7 @@ impl UnityTable {
             client: unity.client.clone(),
             name,
             storage,
+            has_vended: AtomicBool::new(false),
         })
     }
 
@@ -113,7 +117,17 @@ impl UnityTable {
         if !(0..i64::MAX).contains(&latest) || !commits.iter().all(is_staged) {
             return Err(answer.misshapen());
         }
-        Ok(Ratified { latest, staged: commits.into_iter().map(|commit| (commit.version, commit.file_name)).collect() })
+        let staged: BTreeMap<_, _> = commits.into_iter().map(|commit| (commit.version, commit.file_name)).collect();
+        // Commits are published in order. So one that is left out after the first is not yet in the log, and a file
+        // that has its name there was never ratified.
+        if staged.keys().next().is_some_and(|first| !staged.keys().copied().eq(*first..=latest)) {
+            return Err(Error::unavailable(format!(
+                "the catalog's list of the commits of {} lacks some up to version {latest}. If this lasts, have a \
+                 writer publish them",
+                self.name
+            )));
+        }
+        Ok(Ratified { latest, staged })
     }
 }
 
@@ -148,11 +162,13 @@ impl Registry for UnityTable {
             None => Vending::by_id(self.client.clone(), &registration.id),
         });
         let answer = vending.ask()?;
-        if answer.declines() {
+        // Once it has vended, a refusal may be a passing fault, and the user may have no other credentials.
+        if answer.declines() && !self.has_vended.load(Ordering::Relaxed) {
             tracing::warn!("{}: {answer} when asked for access to its files, so laketail uses its own", self.name);
             return Ok(self.storage.clone());
         }
         let grants = vending.grants(&answer)?;
+        self.has_vended.store(true, Ordering::Relaxed);
         let storage = self.storage.vended(Box::new(move || vending.grants(&vending.ask()?)));
         storage.grant(grants);
         Ok(storage)

@@ -45,10 +45,9 @@ impl Config {
         answer.parse()
     }
 
-    /// An override beats the user's login. A default serves only where the user has no token or means to get one.
-    fn token(&self, given: &Properties) -> Result<Option<Token>> {
-        let has_own = given.first(&["token", "token-file", "credential"]).is_some();
-        let default = self.defaults.get("token").filter(|_| !has_own);
+    /// An override beats the user's login. A default serves only where the user has none.
+    fn token(&self, own: &Client) -> Result<Option<Token>> {
+        let default = self.defaults.get("token").filter(|_| !own.has_login());
         self.overrides.get("token").or(default).map(Token::new).transpose()
     }
 }
@@ -63,7 +62,7 @@ impl TokenSource for ConfigToken {
     fn token(&self) -> Result<Token> {
         let mut held = self.held.lock();
         if held.is_none() {
-            *held = Config::fetch(&self.client)?.token(&self.client.properties)?;
+            *held = Config::fetch(&self.client)?.token(&self.client)?;
         }
         held.clone()
             .ok_or_else(|| Error::refused("the catalog's /v1/config no longer has a token. Start laketail again"))
@@ -82,7 +81,7 @@ impl Routes {
         let all = defaults.with(given).with(overrides);
 
         let mut client = own.clone().with_headers(defaults).with_headers(given).with_headers(overrides);
-        if let Some(token) = config.token(given)? {
+        if let Some(token) = config.token(own)? {
             client = client.with_token(Arc::new(ConfigToken { client: own.clone(), held: Mutex::new(Some(token)) }));
         }
 

@@ -6,9 +6,10 @@ mod restrictions;
 mod signing;
 mod table;
 
-use std::sync::atomic::AtomicBool;
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use self::config::Routes;
@@ -28,8 +29,8 @@ pub(crate) struct Rest {
     /// From `/v1/config`, once that has answered.
     routes: OnceLock<Arc<Routes>>,
     formats: Formats,
-    /// Whether it has given credentials for any table.
-    has_vended: AtomicBool,
+    /// The tables that it has given credentials for.
+    vended_for: Mutex<HashSet<TableName>>,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +44,7 @@ impl Rest {
             client: Client::new(uri, properties)?,
             routes: OnceLock::new(),
             formats: Formats::default(),
-            has_vended: AtomicBool::new(false),
+            vended_for: Mutex::default(),
         })
     }
 

@@ -19,8 +19,6 @@ const URI: [&str; 2] = ["signer.uri", "s3.signer.uri"];
 const ENDPOINT: [&str; 2] = ["signer.endpoint", "s3.signer.endpoint"];
 /// Where the signer was before the spec gave each table one.
 const OLD_ENDPOINT: &str = "v1/aws/s3/sign";
-/// Each follows `s3.` or `client.`.
-const OWN_IDENTITY: [&str; 5] = ["access-key-id", "profile-name", "role-arn", "assume-role.arn", "anonymous"];
 
 type Headers = BTreeMap<String, Vec<String>>;
 
@@ -51,15 +49,9 @@ pub(super) struct RestSigner {
 }
 
 impl Endpoint {
-    /// `None` if the table's files are not read by remote signing. `served` is the catalog's config for the table,
-    /// and `table` its URL.
-    pub fn choose(client: &Client, table: &str, served: &Properties, config: Option<SigningConfig>) -> Option<Self> {
+    /// `served` is the catalog's config for the table, and `table` its URL.
+    pub fn find(client: &Client, table: &str, served: &Properties, config: Option<SigningConfig>) -> Self {
         let user = &*client.properties;
-        let has_own = |name: &&str| user.first(&[&format!("s3.{name}"), &format!("client.{name}")]).is_some();
-        let is_offered = switch(served).unwrap_or(config.is_some());
-        if !switch(user).unwrap_or(is_offered && !OWN_IDENTITY.iter().any(has_own)) {
-            return None;
-        }
         let get = |keys: &[&str]| user.first(keys).or(served.first(keys));
         let is_old = config.is_none() && (get(&URI).is_some() || get(&[SIGNER_CLASS]).is_some());
         let (url, is_users) = match get(&ENDPOINT).or(is_old.then_some(OLD_ENDPOINT)) {
@@ -70,12 +62,22 @@ impl Endpoint {
                 (format!("{base}/{}", path.trim_start_matches('/')), user.first(&URI).is_some())
             }
         };
-        Some(Self { is_trusted: is_users || client.has_origin_of(&url), url, config: config.unwrap_or_default() })
+        Self { is_trusted: is_users || client.has_origin_of(&url), url, config: config.unwrap_or_default() }
     }
 }
 
+/// An offer is not enough. The catalog signs as its own identity, and whether this machine has a role that the user
+/// counts on cannot be told from the settings.
+pub(super) fn is_wanted(user: &Properties) -> bool {
+    switch(user) == Some(true)
+}
+
+pub(super) fn is_offered(served: &Properties, config: Option<&SigningConfig>) -> bool {
+    switch(served).unwrap_or(config.is_some())
+}
+
 /// Whether these properties turn remote signing on or off.
-pub(super) fn switch(properties: &Properties) -> Option<bool> {
+fn switch(properties: &Properties) -> Option<bool> {
     properties.flag(ENABLED).or(properties.get(SIGNER_CLASS).map(|class| class == "S3V4RestSigner"))
 }
 
@@ -122,33 +124,20 @@ fn signature(result: SignResult, is_reusable: bool) -> Option<Signature> {
 mod tests {
     use super::*;
 
-    const ON: (&str, &str) = (ENABLED, "true");
-
-    fn chosen(user: &[(&str, &str)], served: &[(&str, &str)]) -> Option<(String, bool)> {
+    fn found(user: &[(&str, &str)], served: &[(&str, &str)]) -> (String, bool) {
         let client = Client::new("https://catalog.example/api", &user.iter().copied().collect()).unwrap();
-        let endpoint = Endpoint::choose(&client, "https://catalog.example/t", &served.iter().copied().collect(), None);
-        endpoint.map(|endpoint| (endpoint.url, endpoint.is_trusted))
-    }
-
-    #[test]
-    fn the_users_own_choice_beats_the_catalogs_offer() {
-        assert_eq!(chosen(&[], &[]), None);
-        assert_eq!(chosen(&[(ENABLED, "false")], &[ON]), None);
-        assert_eq!(chosen(&[("s3.access-key-id", "mine")], &[ON]), None);
-        assert!(chosen(&[("client.access-key-id", "mine"), ON], &[]).is_some());
+        let endpoint = Endpoint::find(&client, "https://catalog.example/t", &served.iter().copied().collect(), None);
+        (endpoint.url, endpoint.is_trusted)
     }
 
     #[test]
     fn only_the_user_can_trust_another_host() {
         let elsewhere = ("s3.signer.uri", "https://signer.example/");
-        let at = |url: &str, is_trusted| Some((url.to_owned(), is_trusted));
-        assert_eq!(chosen(&[], &[ON]), at("https://catalog.example/t/sign", true));
-        assert_eq!(chosen(&[], &[ON, ("signer.endpoint", "/v1/x")]), at("https://catalog.example/api/v1/x", true));
-        assert_eq!(chosen(&[], &[ON, elsewhere]), at("https://signer.example/v1/aws/s3/sign", false));
-        assert_eq!(chosen(&[elsewhere], &[ON]), at("https://signer.example/v1/aws/s3/sign", true));
-        assert_eq!(
-            chosen(&[elsewhere], &[ON, ("signer.endpoint", "https://x.example")]),
-            at("https://x.example", false)
-        );
+        let at = |url: &str, is_trusted| (url.to_owned(), is_trusted);
+        assert_eq!(found(&[], &[]), at("https://catalog.example/t/sign", true));
+        assert_eq!(found(&[], &[("signer.endpoint", "/v1/x")]), at("https://catalog.example/api/v1/x", true));
+        assert_eq!(found(&[], &[elsewhere]), at("https://signer.example/v1/aws/s3/sign", false));
+        assert_eq!(found(&[elsewhere], &[]), at("https://signer.example/v1/aws/s3/sign", true));
+        assert_eq!(found(&[elsewhere], &[("signer.endpoint", "https://x.example")]), at("https://x.example", false));
     }
 }

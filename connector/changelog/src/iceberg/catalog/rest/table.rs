@@ -1,7 +1,6 @@
 //! One table of a REST catalog.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
@@ -134,7 +133,7 @@ impl RestTable {
         if client.has_header(DELEGATION) || self.learnt.lock().lacks_delegation {
             return client.call(Method::GET, &self.url, &headers, b"");
         }
-        if signing::switch(&client.properties) == Some(true) {
+        if signing::is_wanted(&client.properties) {
             headers.push((DELEGATION, "remote-signing"));
             return client.call(Method::GET, &self.url, &headers, b"");
         }
@@ -146,6 +145,10 @@ impl RestTable {
         headers.pop();
         let plain = client.call(Method::GET, &self.url, &headers, b"")?;
         if plain.status == StatusCode::OK || plain.status == StatusCode::NOT_MODIFIED {
+            // It may be a passing fault, and whoever reads with vended credentials may have no others.
+            if self.rest.vended_for.lock().contains(&self.name) {
+                return Err(asked.error());
+            }
             self.learnt.lock().lacks_delegation = true;
             tracing::info!("{}: {asked} when asked for access to its files, so laketail uses its own", self.name);
         }
@@ -157,9 +160,7 @@ impl RestTable {
         if answer.declines() {
             return answer.status != StatusCode::NOT_FOUND;
         }
-        answer.status.is_server_error()
-            && answer.mentions("credential")
-            && !self.rest.has_vended.load(Ordering::Relaxed)
+        answer.status.is_server_error() && answer.mentions("credential") && self.rest.vended_for.lock().is_empty()
     }
 
     fn readable(&self, answer: &Answer) -> Result<LoadTableResult> {
@@ -191,14 +192,18 @@ impl RestTable {
         let scoped = result.storage_credentials.into_iter().flatten();
         let mut grants = vec![Grant::new(String::new(), common.clone())];
         grants.extend(scoped.map(|each| Grant::new(each.prefix, common.with(&each.config))));
+        let is_offered = signing::is_offered(&common, result.remote_signing_config.as_ref());
         let signer = self.signer(&common, &result.config, result.remote_signing_config)?;
         for grant in grants.iter_mut().filter(|grant| !grant.has_credentials()) {
             grant.signer = signer.clone();
+            grant.could_sign = is_offered && signer.is_none();
         }
 
         let location = result.metadata_location.filter(|location| !location.is_empty());
         let is_vended = grants.iter().any(Grant::has_credentials);
-        self.rest.has_vended.fetch_or(is_vended, Ordering::Relaxed);
+        if is_vended {
+            self.rest.vended_for.lock().insert(self.name.clone());
+        }
         let mut learnt = self.learnt.lock();
         learnt.is_worth_probing = is_vended && location.is_some();
         learnt.config = result.config;
@@ -215,7 +220,10 @@ impl RestTable {
         config: Option<SigningConfig>,
     ) -> Result<Option<Arc<dyn RequestSigner>>> {
         let client = self.routes.client.clone();
-        let Some(endpoint) = Endpoint::choose(&client, &self.url, common, config) else { return Ok(None) };
+        if !signing::is_wanted(&client.properties) {
+            return Ok(None);
+        }
+        let endpoint = Endpoint::find(&client, &self.url, common, config);
         let client = if endpoint.is_trusted { client } else { client.anonymous_at(&endpoint.url) };
         Ok(Some(Arc::new(RestSigner { client: with_table_config(client, own)?, endpoint })))
     }
