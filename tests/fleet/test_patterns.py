@@ -113,6 +113,21 @@ def test_a_single_run_waits_for_a_folder_that_a_variable_names(
     assert [json.loads(line) for line in scanned.stdout.splitlines()] == table.head.rows
 
 
+def test_beside_a_config_the_tables_variable_is_only_a_variable(
+    lake: Lake, configure: Configure, watch: Watch
+) -> None:
+    tables = with_rows(lake, "a", "b")
+    fleet = configure({"table": "${LAKETAIL_TABLE}"}, {"table": tables[1].name}, slots=1)
+    env = {"LAKETAIL_TABLE": tables[0].name}
+    assert "not a setting" not in program.run("run", *fleet.arguments, "--once", env=env).stderr
+    for table in tables:
+        assert_delivered_once(watch(table), table)
+    assert len(program.run("checkpoint", "show", *fleet.arguments, env=env).stdout.splitlines()) == 2
+    assert "name the TABLE" in only_error(
+        program.run("checkpoint", "reset", *fleet.arguments, env=env, status=2)
+    )
+
+
 def test_a_setting_that_goes_unused_is_logged(table: RecordedTable, pipeline: Pipeline) -> None:
     table.append(orders(range(3)))
     assert "ignored" not in pipeline.once("--start", "load").stderr

@@ -8,10 +8,17 @@ use clap::{Arg, ArgAction, Command};
 use crate::spelling::meant_by;
 
 const PREFIX: &str = "LAKETAIL_";
+const TABLE: &str = "table";
 
+/// A TABLE that is optional may pick one of a config's tables, which the variable never does. See [`table`].
 fn variable_of(arg: &Arg) -> Option<String> {
-    let name = arg.get_long().or((arg.get_id() == "table").then_some("table"))?;
-    Some(variable_for(name))
+    let is_needed_table = arg.get_id() == TABLE && arg.is_required_set();
+    arg.get_long().or(is_needed_table.then_some(TABLE)).map(variable_for)
+}
+
+/// For a pipeline that has neither a TABLE nor a config.
+pub fn table() -> Option<String> {
+    std::env::var(variable_for(TABLE)).ok().filter(|table| !table.is_empty())
 }
 
 fn variable_for(name: &str) -> String {

@@ -190,6 +190,11 @@ pub struct PipelineArgs {
 }
 
 impl PipelineArgs {
+    /// The table of a pipeline that has no config.
+    pub fn lone_table(&self) -> Option<String> {
+        self.table.clone().or_else(environment::table)
+    }
+
     /// Every setting that a flag or a variable gave.
     pub fn given(&self) -> Layer {
         let layers = [

@@ -16,7 +16,7 @@ pub fn follow(args: &PipelineArgs) -> Result<()> {
     let signals = signals::listen()?;
     let mut watch = args.config.as_ref().map(|path| Watch::new(path, args.given()));
     let config = match (&mut watch, &args.table) {
-        (Some(_), Some(_)) => Err(Error::usage("give a TABLE (or LAKETAIL_TABLE) or --config, not both")),
+        (Some(_), Some(_)) => Err(Error::usage("give a TABLE or --config, not both")),
         (Some(watch), None) => watch.read(),
         (None, _) => Config::load(args),
     };

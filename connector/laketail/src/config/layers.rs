@@ -29,7 +29,7 @@ impl Config {
         if let Some(path) = &args.config {
             return Self::from_file(path, &given, &mut Inputs::default());
         }
-        let table = args.table.clone().ok_or_else(|| Error::usage("name a TABLE, or give --config FILE"))?;
+        let table = args.lone_table().ok_or_else(|| Error::usage("name a TABLE, or give --config FILE"))?;
         Self::new(&[&given], vec![entry(table, &[&given])?])
     }
 
