@@ -14,7 +14,7 @@ use crate::table_config::TableConfig;
 
 /// Those whose only label is `table`, with their help.
 pub const TABLE_COUNTERS: [(&str, &str); 7] = [
-    ("laketail_bytes_total", "Committed keys and values, before compression"),
+    ("laketail_bytes_total", "Committed keys, values and headers in all topics, or staged rows, before compression"),
     ("laketail_steps_total", "Finished steps"),
     ("laketail_schema_changes_total", "Columns that were added, dropped, renamed or retyped"),
     ("laketail_dead_letters_total", "Events that could not be sent"),
