@@ -39,3 +39,31 @@ def test_a_new_table_and_a_rotated_password(
         mirror.wait_until_equal(worker)
     assert worker.stop(signal.SIGTERM) == 0
     assert "new-03af" not in worker.log
+
+
+@pytest.mark.parametrize("kind", ["postgresql"])
+@pytest.mark.parametrize("is_given_back", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_revoked_password(
+    database: InPostgres, lake: Lake, mirror_of: MirrorOf, tmp_path: Path, is_given_back: bool
+) -> None:
+    """Later the file gets the new one, or the server accepts the old one again."""
+    [mirror] = map(mirror_of, with_rows(lake, "a"))
+    role, mounted = lake.namespace, Mounted(tmp_path / "config")
+    database.execute(f"CREATE ROLE {role} LOGIN SUPERUSER PASSWORD 'old-7be1'")
+    into = database.server.uri("postgres", role, mounted.reference("password"))
+    top = {"name": lake.namespace, "catalog": lake.uri, "into": into, "slots": 1, "poll": "50ms"}
+    mounted.update({"password": "old-7be1"})
+    mounted.configure(top, [{"table": mirror.table.name}])
+    worker = mirror.start(["run", "--config", mounted.config])
+    mirror.wait_until_equal(worker)
+
+    database.execute(f"ALTER ROLE {role} PASSWORD 'new-03af'")
+    database.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{role}'")
+    mirror.table.append(orders([10]))
+    worker.wait_for_log("The worker stays up")
+    if is_given_back:
+        database.execute(f"ALTER ROLE {role} PASSWORD 'old-7be1'")
+    else:
+        mounted.update({"password": "new-03af"})
+    mirror.wait_until_equal(worker)
+    assert worker.stop(signal.SIGTERM) == 0

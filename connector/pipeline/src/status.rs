@@ -29,6 +29,7 @@ struct Inner {
     /// By task, when the turn that it is taking began.
     turns: BTreeMap<String, Instant>,
     has_started: bool,
+    has_polled: bool,
 }
 
 struct Row {
@@ -62,6 +63,8 @@ pub enum Concern {
     Destination,
     Patterns,
     TableLists,
+    /// It has failed, and the process waits to start another.
+    Ended,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -149,6 +152,11 @@ impl Status {
         *self.0.lock() = Inner::default();
     }
 
+    /// For a process that outlives its worker.
+    pub fn set_ended(&self, why: &Error) {
+        self.set_concern(Concern::Ended, Some(format!("waiting to start again: {why}")));
+    }
+
     pub(crate) fn start(&self) {
         self.0.lock().has_started = true;
     }
@@ -199,6 +207,7 @@ impl Status {
 
     /// The latest sighting counts, whoever made it.
     pub fn set_backlog(&self, table: &str, backlog: Backlog) {
+        self.0.lock().has_polled = true;
         self.with_row(table, |row| {
             if row.backlog.as_ref().is_none_or(|known| known.seen <= backlog.seen) {
                 row.backlog = Some(backlog);
@@ -217,6 +226,11 @@ impl Status {
 
 /// What is read from it.
 impl Status {
+    /// Whether any table's head has been read, which takes logins that work at both ends.
+    pub fn has_polled(&self) -> bool {
+        self.0.lock().has_polled
+    }
+
     /// One for each table that has a shard which has stopped.
     pub(crate) fn stops(&self) -> Vec<Error> {
         let inner = self.0.lock();
@@ -310,7 +324,9 @@ impl Inner {
 
     fn state_of(&self, row: &Row) -> TableState {
         let slot = self.slots.get(&row.slot);
-        let can_commit = matches!(slot, Some(SlotState::Open)) && !self.concerns.contains_key(&Concern::Destination);
+        let is_cut_off =
+            [Concern::Destination, Concern::Ended].iter().any(|concern| self.concerns.contains_key(concern));
+        let can_commit = matches!(slot, Some(SlotState::Open)) && !is_cut_off;
         match &row.trouble {
             _ if matches!(slot, Some(SlotState::Elsewhere)) => TableState::Standby,
             Some(Trouble::Stopped(_)) => TableState::Stopped,

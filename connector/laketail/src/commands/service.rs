@@ -2,6 +2,8 @@
 //!
 //! New tables and table settings go to the running worker. A new login cannot, since every connection is made from it.
 //! So once the new login has worked, the worker ends as it does on SIGTERM, and another starts in the same process.
+//!
+//! A password may be revoked before its file changes. The process outlives a worker that this has ended.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -16,7 +18,7 @@ use laketail_pipeline::policy::{self, Role};
 use laketail_pipeline::shutdown::Shutdown;
 use laketail_pipeline::status::Status;
 use laketail_pipeline::worker::{self, Setup};
-use laketail_pipeline::{Error, Result, telemetry};
+use laketail_pipeline::{Error, Kind, Result, telemetry};
 
 use super::pipeline::{discover, sources};
 use crate::backend::Backend;
@@ -24,36 +26,65 @@ use crate::config::{Config, Watch};
 use crate::signals::Signals;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
-/// A file may be refused for what lies outside it, such as a password that the server has yet to learn.
+/// A file may be refused, or a worker end, for what lies outside the file, such as a password that the server has yet to learn.
 const TRY_AGAIN: Duration = Duration::from_secs(30);
 
-/// A worker's tables, and what ends that worker alone.
-type Run<D> = (Arc<Discovery<D>>, Arc<Shutdown>);
+/// One worker of the process.
+struct Run<D: Backend> {
+    discovery: Arc<Discovery<D>>,
+    /// It ends this worker alone.
+    ending: Arc<Shutdown>,
+}
+
+impl<D: Backend> Run<D> {
+    fn new(discovery: Discovery<D>, shutdown: &Shutdown) -> Arc<Self> {
+        Arc::new(Self { discovery: Arc::new(discovery), ending: shutdown.part() })
+    }
+}
 
 pub fn serve<D: Backend>(config: Config, watch: Watch, status: Arc<Status>, signals: Signals) -> Result<()> {
     let budget = Budget::new(&config.process.limits, config.slots_in_use())?.enforce();
     let base = Catalog::new(budget.manifest_cache);
     let shutdown = signals.shutdown;
-    let mut run: Run<D> = (Arc::new(discover(&config, &base, Role::Service)?), shutdown.part());
+    let mut run = Run::<D>::new(discover(&config, &base, Role::Service)?, &shutdown);
+    let has_secret_files = watch.has_secret_files();
 
     let (next_runs, waiting_runs) = mpsc::channel();
     let reloader = Reloader { watch, config, base, run: run.clone(), next_runs, shutdown: shutdown.clone() };
     // It may hang on a file or a server, so it is not waited for.
     std::thread::spawn(move || reloader.keep_watch(&signals.hangups));
+    // A login that has never worked is a mistake, which is better told by an exit.
+    let mut has_worked = false;
     loop {
-        let (discovery, ending) = run;
         let setup = Setup {
             role: Role::Service,
             budget: budget.clone(),
             clock: Clock::default(),
             status: status.clone(),
-            shutdown: ending,
+            shutdown: run.ending.clone(),
         };
-        let outcome = worker::run(discovery, setup);
-        match waiting_runs.try_recv() {
-            Ok(next) if !shutdown.is_requested() => run = next,
-            _ => return outcome,
+        let outcome = worker::run(run.discovery.clone(), setup);
+        if shutdown.is_requested() {
+            return outcome;
         }
+        has_worked |= status.has_polled();
+        run = match (waiting_runs.try_recv(), outcome) {
+            (Ok(next), _) => next,
+            (_, Err(error)) if error.kind() == Kind::Failed && has_secret_files && has_worked => {
+                tracing::error!(
+                    "{error}. The worker stays up, and starts again when its config or a secret file changes, or in {} s",
+                    TRY_AGAIN.as_secs()
+                );
+                status.set_ended(&error);
+                run.ending.request();
+                match waiting_runs.recv() {
+                    Ok(next) => next,
+                    Err(_) if shutdown.is_requested() => return Ok(()),
+                    Err(_) => return Err(error),
+                }
+            }
+            (_, outcome) => return outcome,
+        };
         status.clear();
     }
 }
@@ -63,17 +94,21 @@ struct Reloader<D: Backend> {
     /// The one that the process started with, but for its login.
     config: Config,
     base: Catalog,
-    run: Run<D>,
-    next_runs: Sender<Run<D>>,
+    run: Arc<Run<D>>,
+    next_runs: Sender<Arc<Run<D>>>,
     shutdown: Arc<Shutdown>,
 }
 
 impl<D: Backend> Reloader<D> {
     fn keep_watch(mut self, hangups: &Receiver<()>) {
-        let mut refused_at: Option<Instant> = None;
+        // When the file was refused, or the worker was found to have ended.
+        let mut failed_at: Option<Instant> = None;
         while self.shutdown.sleep(LOOK_INTERVAL) {
+            if self.run.ending.is_requested() {
+                failed_at.get_or_insert_with(Instant::now);
+            }
             let is_asked = hangups.try_iter().count() > 0;
-            let is_due = refused_at.is_some_and(|time| time.elapsed() > TRY_AGAIN);
+            let is_due = failed_at.is_some_and(|time| time.elapsed() > TRY_AGAIN);
             let config = match self.watch.look() {
                 None if is_asked || (is_due && !self.watch.is_changing()) => self.watch.read(),
                 None => continue,
@@ -81,7 +116,7 @@ impl<D: Backend> Reloader<D> {
             };
             let path = self.watch.path().display().to_string();
             let taken = config.and_then(|config| catch_bugs(|| self.take(config)).map_err(|error| error.about(&path)));
-            refused_at = taken.is_err().then(Instant::now);
+            failed_at = taken.is_err().then(Instant::now);
             match taken {
                 Ok(()) => telemetry::config_taken(&path),
                 Err(error) => telemetry::config_refused(&policy::advised(error)),
@@ -91,9 +126,11 @@ impl<D: Backend> Reloader<D> {
 
     fn take(&mut self, new: Config) -> Result<()> {
         check_same_pipeline(&self.config, &new)?;
+        let new_sources = sources::<D>(&new, &self.base)?;
+        self.run.discovery.try_new_logins(&new_sources)?;
         let old = &mut self.config.worker;
-        if old.kafka == new.worker.kafka && old.into == new.worker.into {
-            self.run.0.replace_sources(sources::<D>(&new, &self.base)?)?;
+        if old.kafka == new.worker.kafka && old.into == new.worker.into && !self.run.ending.is_requested() {
+            self.run.discovery.replace_sources(new_sources)?;
         } else {
             let discovery = discover::<D>(&new, &self.base, Role::Service)?;
             discovery.destination().prepare()?;
@@ -110,11 +147,10 @@ impl<D: Backend> Reloader<D> {
 
     /// The next run waits before the present one ends, or the process would end with it.
     fn hand_over(&mut self, discovery: Discovery<D>) {
-        tracing::info!("the destination's address, login or options have changed, so the worker connects anew");
-        let next = (Arc::new(discovery), self.shutdown.part());
+        tracing::info!("the worker connects anew, with the settings that the config has now");
+        let next = Run::new(discovery, &self.shutdown);
         drop(self.next_runs.send(next.clone()));
-        let (_, ending) = std::mem::replace(&mut self.run, next);
-        ending.request();
+        std::mem::replace(&mut self.run, next).ending.request();
     }
 }
 

@@ -21,6 +21,10 @@ impl Inputs {
         self.0.iter().any(|(path, contents)| read(path) != *contents)
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     /// False if one is a pipe or a device.
     pub fn can_be_read_again(&self) -> bool {
         self.0.keys().all(|path| path.is_file())

@@ -31,6 +31,11 @@ impl Watch {
         self.taken.can_be_read_again()
     }
 
+    /// Whether the config has a `${file:…}`.
+    pub fn has_secret_files(&self) -> bool {
+        self.taken.count() > 1
+    }
+
     pub fn read(&mut self) -> Result<Config> {
         self.taken = Inputs::default();
         self.seen = None;

@@ -62,6 +62,11 @@ impl<D: Destination> Discovery<D> {
         Ok(Self { destination, found: found.into() })
     }
 
+    /// Fails if a new config has a login to a catalog or a store that would stop tables which can be read now.
+    pub fn try_new_logins(&self, sources: &[Source<D::Options>]) -> Result<()> {
+        Source::try_new_logins(sources, &self.sources())
+    }
+
     /// Takes the entries of a new config: all of them, or after an error none.
     pub fn replace_sources(&self, sources: Vec<Source<D::Options>>) -> Result<()> {
         let earlier = self.sources();

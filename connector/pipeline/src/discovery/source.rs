@@ -1,6 +1,6 @@
 //! An entry of the config, and the tables that it stands for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, hash_map};
 use std::sync::Arc;
 
 use laketail_changelog::{Catalog, fits_pattern};
@@ -57,6 +57,33 @@ impl<O> Source<O> {
             None => _ = self.list()?,
         }
         Ok(self)
+    }
+
+    /// Opens one table over each connection that takes the place of another. It fails only if the earlier one opens that
+    /// table, so that a broken table holds up nobody's new password.
+    pub(super) fn try_new_logins(sources: &[Self], earlier: &[Arc<Self>]) -> Result<()> {
+        let mut known: HashSet<_> = earlier.iter().map(|source| connection(&source.options.read)).collect();
+        for source in sources {
+            let own = connection(&source.options.read);
+            if !known.contains(&own)
+                && let Some(before) = earlier.iter().find(|other| other.table == source.table)
+                && let Some(table) = before.tables().into_iter().flatten().next()
+            {
+                known.insert(own);
+                // A table that the new catalog lacks says nothing of the login.
+                if let Err(error) = source.try_opening(&table.location)
+                    && !error.is_missing()
+                    && before.try_opening(&table.location).is_ok()
+                {
+                    return Err(error.in_table(&table.location));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn try_opening(&self, location: &str) -> Result<()> {
+        self.options.read.open(&self.catalog, location, self.options.branch.as_deref()).map(drop)
     }
 
     pub(super) fn is_pattern(&self) -> bool {
