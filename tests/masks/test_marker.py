@@ -16,12 +16,16 @@ from consumers.decoding import FORMATS
 from consumers.feed import Feed
 from e2e.events import Row, multiset
 from e2e.fixtures import OpenPipeline
-from e2e.lake import Lake, RecordedTable, local_path
+from e2e.lake import Lake, RecordedTable, local_path, orders
 from e2e.program import only_error, run
+from lakes.rules import storage_error
+from lakes.stand_ins import Bucket, reaching, serving
+from lakes.warehouse import flags
 from masks.hashes import SECRET, WITH_SECRET, hashed
 from masks.spills import Spy
 from mirror.databases import Database
 from stack.admin import Admin
+from stack.http_proxy import Forward, Request, Response
 from stack.registry import Registry
 
 MARKER = "s3cr3t-marker"
@@ -191,3 +195,19 @@ def test_a_message_about_a_file_leaves_out_its_partition(lake: Lake) -> None:
     failed = run("scan", *table.in_catalog, *SHAPING, status=1)
     assert f"tenant=*/{file.name}" in only_error(failed)
     assert MARKER not in failed.stderr
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+def test_so_does_the_url_that_a_store_refuses(scheme: str, tmp_path: Path) -> None:
+    bucket = Bucket(tmp_path / "bucket")
+
+    def refuse_rows(request: Request, forward: Forward) -> Response:
+        return storage_error(403, "AccessDenied") if "parquet" in request.path else bucket(request, forward)
+
+    with closing(bucket.catalog), serving(refuse_rows) as server:
+        table = bucket.create(f"{scheme}://lake/orders")
+        table.iceberg.update_spec().add_identity("status").commit()
+        table.append(orders([1], "s3cr3t"))
+        failed = run("scan", *table.in_catalog, *flags(reaching(server)), "--mask", "status=null", status=1)
+    assert "AccessDenied" in only_error(failed)
+    assert "s3cr3t" not in failed.stderr
