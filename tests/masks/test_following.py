@@ -1,6 +1,7 @@
 """Masks and exclusions in a pipeline, while its table and its settings change."""
 
 import json
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -17,11 +18,13 @@ from e2e import forgery, program
 from e2e.events import Row, multiset
 from e2e.fixtures import Configure, OpenPipeline, Watch
 from e2e.lake import Lake, RecordedTable, orders
-from e2e.pipeline import Pipeline
-from e2e.program import only_error
+from e2e.pipeline import LEAST_MEMORY, Pipeline
+from e2e.program import json_lines, only_error
+from faults.moments import LARGE, stop_within_a_step
 from masks.hashes import SECRET, WITH_SECRET, hashed
 from mirror.databases import Database
 from mirror.mirror import MirrorOf
+from stack.kafka import Kafka
 
 SHAPING = ("--mask", "customer=hash", "--exclude-columns", "status", *WITH_SECRET)
 
@@ -50,6 +53,15 @@ def drop_and_add(table: RecordedTable, *names: str) -> None:
 
 def last_row(pipeline: Pipeline) -> Row:
     return dict(pipeline.envelopes()[-1]["after"])
+
+
+def ends(feed: Feed) -> list[int]:
+    return [len(records) for records in feed.pipeline.output.to_the_end()]
+
+
+def values_after(feed: Feed, counts: list[int]) -> list[bytes]:
+    partitions = zip(feed.pipeline.output.to_the_end(), counts, strict=True)
+    return [record.value or b"" for records, count in partitions for record in records[count:]]
 
 
 @pytest.mark.parametrize("more", [(), ("--on-schema-change", "continue")], ids=["plain", "schema steps"])
@@ -92,6 +104,26 @@ def test_a_column_that_is_dropped_and_added_again_does_not_flow(
     table.append(orders([2]))
     worker.wait_for("the commit", lambda: pipeline.is_at(table.head.commit))
     assert last_row(pipeline) == {"id": 2, "total": "2.60", "customer": hashed("customer 2")}
+
+
+@pytest.mark.parametrize("start", ["earliest", "the first commit"])
+def test_nor_under_the_name_that_it_had_before_the_start(
+    pipeline: Pipeline, table: RecordedTable, start: str
+) -> None:
+    table.append(orders([1]))
+    first = table.head.commit
+    table.append(orders([2]))
+    rename(table, customer="buyer")
+    drop_and_add(table, "buyer")
+    append(table, id=3, buyer="ann")
+    flags = ("--mask", "buyer=hash", "--exclude-columns", "status,total", *WITH_SECRET)
+    rows = [{"id": n, "customer": hashed(f"customer {n}")} for n in (1, 2)]
+    rows.append({"id": 3, "buyer": hashed("ann")})
+
+    pipeline.once(*flags, "--start", start if start == "earliest" else first)
+    assert [event.after for event in pipeline.events()] == (rows if start == "earliest" else rows[1:])
+    assert [event["after"] for event in json_lines("changes", *table.in_catalog, *flags)] == rows
+    assert json_lines("scan", *table.in_catalog, *flags, "--at", first) == rows[:1]
 
 
 def test_nor_after_the_table_is_created_again(feed: Feed, lake: Lake, table: RecordedTable) -> None:
@@ -158,6 +190,37 @@ def test_nor_after_a_delta_table_is_renamed_and_replaced(open_pipeline: OpenPipe
     pipeline.once(*flags)
     assert [event.after for event in pipeline.events()[1:]] == [None, {"id": 2, "contact": hashed("bob")}]
 
+    for name in "email", "contact":
+        masked = (folder, "--mask", f"{name}=hash", *WITH_SECRET)
+        assert json_lines("scan", *masked) == [{"id": 2, "contact": hashed("bob")}]
+        assert json_lines("scan", *masked, "--at", "0") == [{"id": 1, "email": hashed("ann")}]
+        assert json_lines("changes", *masked)[0]["after"] == {"id": 1, "email": hashed("ann")}
+
+
+@pytest.mark.slow
+def test_a_step_that_is_killed_resumes_with_the_same_hashes(
+    kafka: Kafka, pipeline: Pipeline, table: RecordedTable
+) -> None:
+    """A path that holds a value is no bookmark, and the deletes are sorted by their hashes."""
+    table.iceberg.update_spec().add_identity("customer").commit()
+    flags = (*SHAPING, "--mask", "id=hash", *LEAST_MEMORY)
+
+    def kill_and_resume() -> None:
+        stop_within_a_step(kafka, pipeline, signal.SIGKILL, *flags)
+        assert "customer=" not in json.dumps(pipeline.stored_so_far())
+        pipeline.once(*flags)
+
+    rows = orders(range(LARGE))
+    table.append(rows)
+    kill_and_resume()
+    table.delete("id >= 10")
+    kill_and_resume()
+
+    wanted = [{**row, "id": hashed(row["id"])} for row in rows]
+    events = pipeline.events()
+    assert multiset(event.after for event in events if event.after) == shaped(wanted)
+    assert multiset(event.before for event in events if event.before) == shaped(wanted[10:])
+
 
 def test_other_settings_stop_the_table_until_it_is_reloaded(feed: Feed, table: RecordedTable) -> None:
     table.append(orders([1]))
@@ -198,15 +261,36 @@ def test_a_new_mask_does_not_send_old_values_again(feed: Feed, table: RecordedTa
     table.append(orders([1, 2]))
     feed.once()
     table.delete("id = 1")
-    earlier = len(feed.records())
-    sent = {id(record) for record in feed.records()}
+    earlier = ends(feed)
     feed.options = SHAPING
     assert "reloaded instead of repaired" in feed.repair().stderr
 
-    later = [record.value or b"" for record in feed.records() if id(record) not in sent]
-    assert len(later) >= earlier
+    later = values_after(feed, earlier)
+    assert len(later) >= sum(earlier)
     assert [value for value in later if b"customer 1" in value or b"placed" in value] == []
     assert feed.rows() == shaped(orders([2]))
+    feed.verify()
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"), [(("--mask", "status=null"), 3), (("--exclude-columns", "status"), 0)]
+)
+def test_nor_does_a_column_that_takes_a_masked_name(
+    feed: Feed, table: RecordedTable, flags: tuple[str, str], status: int
+) -> None:
+    feed.options = flags
+    table.append(orders([1, 2]))
+    feed.once()
+    table.iceberg.update_schema().delete_column("status").commit()
+    rename(table, customer="status")
+    append(table, id=3, status="customer 3")
+    earlier = ends(feed)
+    feed.once(status=status)
+
+    table.iceberg.delete("id = 1")
+    feed.reload()
+    assert [event.before["id"] for event in feed.events() if event.op == "d"] == [1]
+    assert [value for value in values_after(feed, earlier) if b"customer " in value] == []
     feed.verify()
 
 

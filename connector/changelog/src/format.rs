@@ -3,6 +3,7 @@
 //! A table is a view of its metadata as of the last [`Freshness::refresh`]. No other method moves that view, so
 //! answers given between two refreshes agree with each other. Any method that returns a `Result` may block on I/O.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::schema::{Field, Leaf};
@@ -140,6 +141,9 @@ pub(crate) trait Schemas {
     /// A count that rises as the table's schema changes. Checkpoints store it.
     fn schema_count(&self) -> i64;
 
+    /// The schemas at these counts that the table still has, oldest first, each with the ids that it had in its time.
+    fn schemas_in(&self, counts: RangeInclusive<i64>) -> Result<Vec<Vec<Field>>>;
+
     /// The schemas that lead from the one at `count` to that of `step`.
     fn schemas_after(&self, count: i64, step: &Step) -> Result<SchemaTrail>;
 
@@ -148,7 +152,7 @@ pub(crate) trait Schemas {
 }
 
 pub(crate) struct SchemaTrail {
-    /// Those that the table still has, oldest first, each with the ids that it had in its time.
+    /// As [`Schemas::schemas_in`] gives them.
     pub later: Vec<Vec<Field>>,
     /// The fields that the step is read in, however old they are. Empty if the table has forgotten them.
     pub own: Vec<Field>,

@@ -190,13 +190,21 @@ impl Table {
 
     /// The redaction that begins with `rules` at the current schema. It has no secret yet.
     #[doc(hidden)]
-    pub fn redaction(&self, rules: Vec<Rule>) -> Redaction {
-        let mut redaction = Redaction { rules, followed_to: self.format.schema_count(), secret: None };
-        redaction.learn(self.format.current_fields());
-        redaction
+    pub fn redaction(&self, mut rules: Vec<Rule>) -> Result<Redaction> {
+        let current = self.format.current_fields();
+        let followed_to = self.format.schema_count();
+        // A column that is given by an old name may have had a new one when its table was replaced.
+        let lost: Vec<&mut Rule> = rules.iter_mut().filter(|rule| !rule.holds_in(current)).collect();
+        if !lost.is_empty() {
+            let schemas = self.format.schemas_in(0..=followed_to)?;
+            lost.into_iter().for_each(|rule| rule.catch_up(&schemas));
+        }
+        let mut redaction = Redaction { rules, followed_to, ..Redaction::default() };
+        redaction.learn(current);
+        Ok(redaction)
     }
 
-    /// Takes in the ids and names that a redaction's columns have come to have by `step`. Doing so again changes nothing.
+    /// Takes in the ids and names that a redaction's columns have at `step`. Doing so again changes nothing.
     #[doc(hidden)]
     pub fn follow_redaction(&self, redaction: &mut Redaction, step: &Step) -> Result<()> {
         if redaction.is_empty() {
@@ -204,6 +212,11 @@ impl Table {
         }
         let trail = self.format.schemas_after(redaction.followed_to, step)?;
         trail.later.iter().for_each(|schema| redaction.learn(schema));
+        if trail.count < redaction.followed_to && !redaction.schemas_read.contains(&step.schema_id) {
+            let since = self.format.schemas_in(trail.count..=redaction.followed_to)?;
+            redaction.learn_earlier_ids(since.iter().rev().chain([&trail.own]));
+            redaction.schemas_read.push(step.schema_id);
+        }
         redaction.learn_ids(&trail.own);
         redaction.followed_to = redaction.followed_to.max(trail.count);
         Ok(())

@@ -72,7 +72,7 @@ impl ReadOptions {
 
     pub fn redaction(&self, table: &Table) -> Result<Redaction> {
         let rules = self.redacted().map(|(name, treatment)| table.rule(name, treatment));
-        Ok(Redaction { secret: self.secret(), ..table.redaction(rules.collect::<Result<_, _>>()?) })
+        Ok(Redaction { secret: self.secret(), ..table.redaction(rules.collect::<Result<_, _>>()?)? })
     }
 
     /// Each column that is excluded or masked.

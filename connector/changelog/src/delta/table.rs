@@ -1,5 +1,6 @@
 //! One Delta table, as of its last refresh.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -301,24 +302,29 @@ impl Schemas for DeltaTable {
         self.log.head
     }
 
-    fn schemas_after(&self, count: i64, step: &Step) -> Result<SchemaTrail> {
-        let last = step.to.commit.unwrap_or(count);
-        let mut first = count.saturating_add(1);
+    fn schemas_in(&self, counts: RangeInclusive<i64>) -> Result<Vec<Vec<Field>>> {
+        let (mut first, last) = counts.into_inner();
         if first < last {
             first = first.max(self.log.listing()?.oldest().unwrap_or(last));
         }
-        let (mut later, mut latest_id) = (Vec::new(), None);
+        let (mut schemas, mut latest_id) = (Vec::new(), None);
         for version in first..=last {
             match self.log.definition(version) {
                 Ok(definition) if latest_id != Some(definition.schema.id) => {
                     latest_id = Some(definition.schema.id);
-                    later.push(definition.schema.fields());
+                    schemas.push(definition.schema.fields());
                 }
                 Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
                 // Planning reports a version that is lost or damaged, if the step needs it.
                 _ => {}
             }
         }
+        Ok(schemas)
+    }
+
+    fn schemas_after(&self, count: i64, step: &Step) -> Result<SchemaTrail> {
+        let last = step.to.commit.unwrap_or(count);
+        let later = self.schemas_in(count.saturating_add(1)..=last)?;
         let own = Error::unless_lost(self.definition([&step.to, &step.from]))?;
         let own = own.map(|definition| self.numbered(&definition.schema).fields()).unwrap_or_default();
         Ok(SchemaTrail { later, own, count: last })

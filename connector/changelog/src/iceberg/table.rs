@@ -1,5 +1,6 @@
 //! One Iceberg table, as of its last refresh.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -269,14 +270,16 @@ impl Schemas for IcebergTable {
         self.metadata().current_schema.into()
     }
 
+    fn schemas_in(&self, counts: RangeInclusive<i64>) -> Result<Vec<Vec<Field>>> {
+        Ok(schemas_in(self.metadata(), counts))
+    }
+
     fn schemas_after(&self, count: i64, step: &Step) -> Result<SchemaTrail> {
         let own = self.own_metadata(step)?;
-        let schemas = &own.as_ref().unwrap_or(self.metadata()).schemas;
-        let fields = |id: i32| Some(schemas.get(id)?.fields.to_vec());
-        let later = schemas.ids().filter(|id| count < i64::from(*id) && *id <= step.schema_id);
+        let metadata = own.as_ref().unwrap_or(self.metadata());
         Ok(SchemaTrail {
-            later: later.filter_map(fields).collect(),
-            own: fields(step.schema_id).unwrap_or_default(),
+            later: schemas_in(metadata, count.saturating_add(1)..=step.schema_id.into()),
+            own: metadata.schemas.get(step.schema_id).map(|schema| schema.fields.to_vec()).unwrap_or_default(),
             count: step.schema_id.into(),
         })
     }
@@ -300,6 +303,11 @@ impl Planning for IcebergTable {
         }
         .plan(step, view)
     }
+}
+
+fn schemas_in(Metadata { schemas, .. }: &Metadata, ids: RangeInclusive<i64>) -> Vec<Vec<Field>> {
+    let wanted = schemas.ids().filter(|id| ids.contains(&i64::from(*id)));
+    wanted.filter_map(|id| Some(schemas.get(id)?.fields.to_vec())).collect()
 }
 
 fn view_in(metadata: &Metadata, schema_id: i32, choice: &FullChoice) -> Result<View> {

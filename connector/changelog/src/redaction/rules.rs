@@ -2,7 +2,7 @@
 //!
 //! A rule holds for every field that has one of its ids or one of its names. The id outlasts a rename. The name outlasts
 //! a column that is dropped and added again, and a table that is replaced. Each finding adds to both, so any chain of
-//! such changes is followed.
+//! such changes is followed, forwards or back.
 
 use std::cmp::Reverse;
 
@@ -20,6 +20,8 @@ pub struct Redaction {
     /// How far the table's schemas have been followed, in its format's own count. Only later ones add names, so a name
     /// that the column gave up before its rule was made stays free.
     pub followed_to: i64,
+    /// The ids of the schemas that need no search back from there, since a step has been read in each.
+    pub schemas_read: Vec<i32>,
     /// Only reading a hashed column's values needs it.
     pub secret: Option<Secret>,
 }
@@ -48,6 +50,24 @@ impl Rule {
         other.fields.iter().for_each(|field| self.add_field(field));
     }
 
+    pub(crate) fn holds_in(&self, schema: &[Field]) -> bool {
+        !self.find(&every_field(schema)).is_empty()
+    }
+
+    /// Follows it from the last of `schemas` that has one of its names. They are oldest first.
+    pub(crate) fn catch_up(&mut self, schemas: &[Vec<Field>]) {
+        let is_named = |schema: &Vec<Field>| every_field(schema).iter().any(|field| self.has_name(&field.name));
+        let Some(first) = schemas.iter().rposition(is_named) else { return };
+        for schema in &schemas[first..] {
+            self.find(&every_field(schema)).into_iter().for_each(|field| self.add(field));
+        }
+    }
+
+    fn add(&mut self, field: &ColumnRef) {
+        self.add_field(field);
+        self.add_name(&field.name);
+    }
+
     fn add_name(&mut self, name: &str) {
         if !self.has_name(name) {
             self.names.push(name.into());
@@ -72,7 +92,7 @@ impl Rule {
 }
 
 impl Redaction {
-    pub(crate) const NONE: Self = Self { rules: Vec::new(), followed_to: 0, secret: None };
+    pub(crate) const NONE: Self = Self { rules: Vec::new(), followed_to: 0, schemas_read: Vec::new(), secret: None };
 
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty()
@@ -123,8 +143,18 @@ impl Redaction {
     /// Takes in their names too.
     pub(crate) fn learn(&mut self, schema: &[Field]) {
         for (rule, field) in self.find(schema) {
-            self.rules[rule].add_field(&field);
-            self.rules[rule].add_name(&field.name);
+            self.rules[rule].add(&field);
+        }
+    }
+
+    /// Takes in the ids that its columns had in earlier schemas, which come newest first. Their names lead from one id
+    /// to the next, and are not kept.
+    pub(crate) fn learn_earlier_ids<'a>(&mut self, schemas: impl Iterator<Item = &'a Vec<Field>>) {
+        let mut traced = self.clone();
+        schemas.for_each(|schema| traced.learn(schema));
+        for (rule, traced) in self.rules.iter_mut().zip(traced.rules) {
+            // Those that it knows come first, and keep the types that they were last read in.
+            rule.fields.extend(traced.fields.into_iter().skip(rule.fields.len()));
         }
     }
 

@@ -15,7 +15,7 @@ const HASH: &str = "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec
 
 fn choice(table: &Table, columns: &[(&str, Treatment)]) -> FullChoice {
     let rules = columns.iter().map(|(name, treatment)| table.rule(name, *treatment).unwrap()).collect();
-    let redaction = Redaction { secret: Some(Secret::new(SECRET)), ..table.redaction(rules) };
+    let redaction = Redaction { secret: Some(Secret::new(SECRET)), ..table.redaction(rules).unwrap() };
     FullChoice { redaction, ..FullChoice::default() }
 }
 

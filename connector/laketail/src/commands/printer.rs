@@ -96,6 +96,7 @@ impl Printer {
     }
 
     pub fn rows(&mut self, step: &Step) -> Result<()> {
+        self.follow_masks(step)?;
         let plan = self.table.plan_full(step, &self.choice)?;
         let view = plan.view().clone();
         match self.output {
@@ -106,6 +107,11 @@ impl Printer {
                 self.print(step, plan, GridLines::new(view, self.screen))
             }
         }
+    }
+
+    /// Finds the masked and excluded columns in the schema of `step`, whatever they are called there.
+    pub fn follow_masks(&mut self, step: &Step) -> Result<()> {
+        Ok(self.table.follow_redaction(&mut self.choice.redaction, step)?)
     }
 
     /// The choice for one schema, with [`replaced_key`](Self::replaced_key) where it applies.
@@ -122,7 +128,8 @@ impl Printer {
     }
 
     /// The plan of a step whose changes are printed.
-    pub fn plan(&self, step: &Step) -> Result<Plan> {
+    pub fn plan(&mut self, step: &Step) -> Result<Plan> {
+        self.follow_masks(step)?;
         let mut plan = self.table.plan_full(step, &self.choice_in(step.schema_id)?)?;
         plan.compare(&self.compared)?;
         if self.read_rewrites {
@@ -135,7 +142,6 @@ impl Printer {
     pub fn events(&mut self, mut step: Step, heading: Option<String>) -> Result<()> {
         step.only_rewrites &= !self.read_rewrites;
         self.steps += 1;
-        self.table.follow_redaction(&mut self.choice.redaction, &step)?;
         let plan = self.plan(&step)?;
         let view = plan.view().clone();
         if self.is_audit && self.output != Output::Table && self.hides_commits(&step)? {

@@ -17,8 +17,9 @@ pub fn show(args: &SchemaArgs) -> Result<()> {
     let at = args.at.as_ref().unwrap_or(&Ref::Head);
     with_table(&args.print, at, |printer| {
         printer.replaced_key = replaced_key(&printer.table)?;
-        let schema_id = printer.table.load(at)?.schema_id;
-        let view = printer.table.view_full(Some(schema_id), &printer.choice_in(schema_id)?)?;
+        let load = printer.table.load(at)?;
+        printer.follow_masks(&load)?;
+        let view = printer.table.view_full(Some(load.schema_id), &printer.choice_in(load.schema_id)?)?;
         let text = match args.ddl {
             Some(system) => statements(system, args, printer, &view)?,
             None => listing(printer, &view),

@@ -26,7 +26,8 @@ pub fn fix(
     }
     let secret_fingerprint = options.secret_fingerprint()?;
     let is_same_table = old.map_or(Ok(false), |old| table.is_same_table(&states::version(&old.source)))?;
-    let mut known = recorded(old.and_then(|old| old.redaction.as_ref()));
+    let stored = old.and_then(|old| old.redaction.as_ref());
+    let mut known = recorded(stored);
     if is_same_table {
         table.follow_redaction(&mut known, &table.load(&config.options.head())?)?;
     } else {
@@ -45,9 +46,14 @@ pub fn fix(
         earlier.into_iter().for_each(|earlier| rule.absorb(earlier));
         rules.push(rule);
     }
-    let unchanged = old.and_then(|old| old.redaction.as_ref()).filter(|old| check(Some(old), options, table).is_ok());
-    let after_step = unchanged.map_or(last_step, |old| old.after_step);
-    let Redaction { rules, followed_to, .. } = table.redaction(rules);
+    let Redaction { rules, followed_to, .. } = table.redaction(rules)?;
+    let sent = old.filter(|_| is_same_table).map(sent_fields).transpose()?.unwrap_or_default();
+    let after_step = match stored {
+        Some(stored) if check(Some(stored), options, table).is_ok() && !covers_more(&rules, stored, &sent) => {
+            stored.after_step
+        }
+        _ => last_step,
+    };
     let columns = rules.into_iter().map(stored_rule).collect();
     Ok(Some(full::Redaction { columns, secret_fingerprint, followed_to, after_step }))
 }
@@ -80,18 +86,33 @@ pub fn follow(checkpoint: &mut Checkpoint, table: &Table, step: &Step) -> Result
     let Some(stored) = &checkpoint.redaction else { return Ok(()) };
     let before = recorded(Some(stored));
     let mut after = before.clone();
+    after.schemas_read = checkpoint.schemas.iter().map(|(_, id)| *id).collect();
     table.follow_redaction(&mut after, step)?;
+    let has_sent_rows = !checkpoint.schemas.is_empty();
+    let sent = if has_sent_rows && after.rules != before.rules { sent_fields(checkpoint)? } else { Vec::new() };
     // A step from the empty state sends every row, so none is left as it was sent before.
-    if step.from.commit.is_some() && after.rules != before.rules {
-        let shape = checkpoint.shape.as_ref().filter(|shape| shape.schema_id.is_some());
-        let sent = shape.map(|shape| columns::load(&shape.columns)).transpose()?.unwrap_or_default();
+    if has_sent_rows && step.from.commit.is_some() {
         for rule in &after.rules {
             rule.fields.iter().try_for_each(|field| check_sent_rows(field, rule.treatment, &before, &sent))?;
         }
     }
+    let after_step = if covers_more(&after.rules, stored, &sent) { checkpoint.step } else { stored.after_step };
+    let followed_to = after.followed_to;
     let columns = after.rules.into_iter().map(stored_rule).collect();
-    checkpoint.redaction = Some(full::Redaction { columns, followed_to: after.followed_to, ..stored.clone() });
+    checkpoint.redaction = Some(full::Redaction { columns, followed_to, after_step, ..stored.clone() });
     Ok(())
+}
+
+/// The columns of the latest events. None if their ids are those of an earlier table.
+fn sent_fields(checkpoint: &Checkpoint) -> Result<Vec<Field>> {
+    let shape = checkpoint.shape.as_ref().filter(|shape| shape.schema_id.is_some());
+    shape.map_or(Ok(Vec::new()), |shape| columns::load(&shape.columns))
+}
+
+/// Whether `rules` hold for a column that was sent as it is stored. A reload's deletes must then not repeat its values.
+fn covers_more(rules: &[Rule], stored: &full::Redaction, sent: &[Field]) -> bool {
+    let was_covered = |id| stored.columns.iter().flat_map(|column| &column.fields).any(|field| field.id == id);
+    rules.iter().flat_map(|rule| &rule.fields).any(|field| !was_covered(field.id) && has_field(sent, field.id))
 }
 
 /// Refuses a change that gives other values to the rows which were sent, and that their columns would not show.
@@ -143,7 +164,8 @@ pub(super) fn recorded(stored: Option<&full::Redaction>) -> Redaction {
         names: names.clone(),
         fields: fields.iter().map(column_ref).collect(),
     };
-    Redaction { rules: stored.columns.iter().map(rule).collect(), followed_to: stored.followed_to, secret: None }
+    let rules = stored.columns.iter().map(rule).collect();
+    Redaction { rules, followed_to: stored.followed_to, ..Redaction::default() }
 }
 
 fn stored_rule(Rule { treatment, names, fields }: Rule) -> full::RedactedColumn {
