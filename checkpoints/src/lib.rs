@@ -40,9 +40,6 @@ mod record;
 mod replay;
 #[cfg(feature = "kafka")]
 mod rights;
-/// For the `laketail` program, and no part of the stable API.
-#[doc(hidden)]
-pub mod shard;
 #[cfg(feature = "kafka")]
 mod slots;
 #[cfg(feature = "kafka")]

@@ -48,7 +48,7 @@ impl Store {
             self.partitions.store(partitions, Ordering::Relaxed);
             return Ok(());
         }
-        let for_shards = if partitions > self.slots { " If --shards added them, give --shards 1." } else { "" };
+        let for_shards = if partitions > self.slots { " If they were added for shards, set shards to 1." } else { "" };
         Err(Error::Checkpoints(format!(
             "the topic {} has {partitions} partitions, and this pipeline has {} slots. If it was created so, set \
              slots to {partitions}.{for_shards} If partitions were added, start a new pipeline with another name, and carry \

@@ -10,8 +10,8 @@ use std::time::Duration;
 use laketail_changelog::shape::{Field, SchemaChange};
 use laketail_changelog::{Picker, Plan, Resources, Step, TableName, View};
 use laketail_checkpoints::Settings;
+pub use laketail_checkpoints::full::Heartbeat;
 use laketail_checkpoints::full::{Checkpoint, Checkpoints, Identities};
-pub use laketail_checkpoints::shard::Heartbeat;
 
 use crate::error::{Error, Kind, Result};
 use crate::shard::{Shard, checkpoint_name};

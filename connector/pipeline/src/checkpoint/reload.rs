@@ -2,8 +2,7 @@
 //! step like any other.
 
 use laketail_changelog::{Reason, Ref, State, Step, Table};
-use laketail_checkpoints::full::{Checkpoint, Identities, Redaction, Repair, Treatment};
-use laketail_checkpoints::shard::Sharding;
+use laketail_checkpoints::full::{Checkpoint, Identities, Redaction, Repair, Sharding, Treatment};
 use laketail_checkpoints::{Settings, Unfinished};
 
 use super::{redaction, settings, shape, states};

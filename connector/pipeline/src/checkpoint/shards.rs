@@ -17,8 +17,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use laketail_checkpoints::full::{Checkpoint, Repair};
-use laketail_checkpoints::shard::{EarlierSchemas, Handover, Sharding};
+use laketail_checkpoints::full::{Checkpoint, EarlierSchemas, Handover, Repair, Sharding};
 
 use super::{shape, states};
 use crate::error::{Error, Result};
@@ -344,7 +343,7 @@ mod tests {
     fn a_restart_owes_the_resend_that_any_shard_owed() {
         let (mut first, mut stored) = two_shards();
         let shape = |names: &[&str]| {
-            let fields: Vec<_> = names.iter().map(|name| Field::new(1, name, Type::Long)).collect();
+            let fields: Vec<_> = names.iter().map(|name| Field::new(1, *name, Type::Long)).collect();
             Shape { columns: shape::store(&fields).unwrap(), ..Shape::default() }
         };
         first.shape = Some(shape(&["new"]));
@@ -368,7 +367,7 @@ mod tests {
         move_to(stored.0[1].as_mut().unwrap(), 8, 10);
         let first = advance_handover(&marked, 3, false, &mut stored).unwrap();
         assert_eq!(resume(Shard { index: 1, count: 2 }, Some(&first), stored.0[1].as_ref()).unwrap().step, 10);
-        let refusal = advance_handover(&first, 3, &mut stored).unwrap_err().to_string();
+        let refusal = advance_handover(&first, 3, false, &mut stored).unwrap_err().to_string();
         assert!(refusal.contains("shard 0 is at 7 and shard 1 at 8. Run it with --shards 2"), "{refusal}");
     }
 

@@ -5,8 +5,7 @@
 
 use laketail_changelog::{Reason, Step, Table};
 use laketail_checkpoints::Unfinished;
-use laketail_checkpoints::full::Checkpoint;
-use laketail_checkpoints::shard::Turn;
+use laketail_checkpoints::full::{Checkpoint, Turn};
 
 use super::siblings::Siblings;
 use crate::backlog;

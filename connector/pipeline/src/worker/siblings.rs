@@ -1,8 +1,7 @@
 //! What one shard learns of the table's others, from their checkpoints. Any of that may be out of date.
 
 use laketail_changelog::State;
-use laketail_checkpoints::full::Checkpoint;
-use laketail_checkpoints::shard::Sharding;
+use laketail_checkpoints::full::{Checkpoint, Sharding};
 
 use super::commit_queue::Access;
 use super::context::Context;
