@@ -12,14 +12,16 @@ import pytest
 
 from e2e import program
 from e2e.fixtures import OpenPipeline
+from e2e.lake import orders
 from lakes import clouds
 from lakes.clouds import CONTAINER_TOKEN, ROLE, SSO_TOKEN, Stored, form_of, scope_of, timestamp
-from lakes.following import assert_ends_exact, change, load
+from lakes.following import assert_ends_exact, catch_up, change, load
 from lakes.rules import storage_error
-from lakes.stand_ins import serving
+from lakes.stand_ins import reaching, serving
 from lakes.warehouse import Warehouse, flags
 from stack.http_proxy import Forward, HttpProxy, Request, Response
 from stack.minio import ACCESS_KEY, Minio
+from stack.ports import HOST
 
 BRIEF_SECONDS = 4
 BASE_KEYS = "aws_access_key_id = base\naws_secret_access_key = base-secret\n"
@@ -120,6 +122,33 @@ def test_a_container_with_a_token_file(machine: Machine) -> None:
     assert machine.signer() == "container"
 
 
+def test_a_container_whose_agent_is_not_on_a_loopback_address(machine: Machine) -> None:
+    """The unspecified address leads to the issuer too, but the SDK takes it for another host's."""
+    machine.set(no_proxy="*", NO_PROXY="*")
+    agent = machine.issuer.url.replace(HOST, "0.0.0.0")
+    machine.set(AWS_CONTAINER_CREDENTIALS_FULL_URI=f"{agent}/container")
+    machine.set(AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE=machine.write("token", "wrong-secret"))
+    assert "403" in machine.refusal(1)
+    machine.write("token", CONTAINER_TOKEN)
+    assert machine.signer() == "container"
+
+
+def test_an_instance_with_the_first_version_of_the_metadata_service(machine: Machine) -> None:
+    machine.issuer.rule = lambda request, forward: (
+        Response(403) if request.method == "PUT" else clouds.issue(request, forward)
+    )
+    machine.set(AWS_IMDSV1_FALLBACK="true", AWS_EC2_METADATA_DISABLED="true")
+    assert "no AWS credentials" in machine.refusal(2)
+    machine.patch.delenv("AWS_EC2_METADATA_DISABLED")
+    assert machine.signer() == "instance"
+
+
+def test_a_folder_in_place_of_a_file_holds_no_profile(machine: Machine) -> None:
+    (machine.home / ".aws/config").mkdir(parents=True)
+    machine.write("credentials", f"[default]\n{BASE_KEYS}")
+    assert machine.signer() == "base"
+
+
 @pytest.mark.parametrize("source", ["lake", "keys"])
 def test_the_role_of_a_profile(machine: Machine, source: str) -> None:
     machine.write(
@@ -216,8 +245,9 @@ def test_a_credential_process(machine: Machine) -> None:
         ("", f"[default]\nrole_arn = {ROLE}\n{BASE_KEYS}", "source_profile"),
         ("", "[default]\naws_access_key_id = base\n", "aws_secret_access_key"),
         ("", "[default]\naws_secret_access_key: base-secret\n", "line 2"),
+        ("", f"# No heading.\n{BASE_KEYS}", "line 2"),
     ],
-    ids=["missing", "empty", "missing source", "no source", "half the keys", "not valid"],
+    ids=["missing", "empty", "missing source", "no source", "half the keys", "not valid", "no heading"],
 )
 def test_a_broken_profile_is_not_passed_over(machine: Machine, profile: str, config: str, named: str) -> None:
     machine.write("config", config)
@@ -233,12 +263,62 @@ def test_a_broken_profile_is_not_passed_over(machine: Machine, profile: str, con
         ("credentials", f"[profile lake]\n{BASE_KEYS}"),
         ("config", f"[lake] # for the lake\n{BASE_KEYS}"),
         ("config", f"[profile lake]\ns3 =\n  aws_access_key_id = inner\n{BASE_KEYS}".replace("\n", "\n  ")),
+        ("credentials", f"output = json\n[other]\n// old keys\n=====\n[lake]\n{BASE_KEYS}EOF\n"),
     ],
-    ids=["from Windows", "with a prefix", "without a prefix", "indented"],
+    ids=["from Windows", "with a prefix", "without a prefix", "indented", "with stray lines"],
 )
 def test_files_as_people_write_them(machine: Machine, file: str, text: str) -> None:
     machine.write(file, text)
     assert machine.signer({"s3.profile-name": "lake"}) == "base"
+
+
+def lasting(seconds: float, response: Response) -> Response:
+    """An answer of STS, with another life for its keys."""
+    expiry = f"<Expiration>{timestamp(seconds)}<".encode()
+    return replace(response, body=re.sub(b"<Expiration>.*?<", expiry, response.body))
+
+
+def sts_refusal() -> Response:
+    """What STS answers to a good token too, while it cannot reach the token's issuer."""
+    error = "<Error><Code>InvalidIdentityToken</Code><Message>No verification key</Message></Error>"
+    return Response(400, f"<ErrorResponse>{error}</ErrorResponse>".encode())
+
+
+def test_a_worker_outlives_an_outage_of_sts(machine: Machine, open_pipeline: OpenPipeline) -> None:
+    """Each poll of Glue is signed, so the worker goes on asking for keys."""
+    table = machine.lake.bucket.create("s3://lake/followed", "followed")
+    table.append(orders([1]))
+
+    def get_table(*_: object) -> Response:
+        parameters = {"table_type": "ICEBERG", "metadata_location": locations[-1]}
+        return Response.of_json({"Table": {"Name": "followed", "Parameters": parameters}})
+
+    def issue_briefly(request: Request, forward: Forward) -> Response:
+        return lasting(2 * BRIEF_SECONDS, clouds.issue(request, forward))
+
+    locations = [table.iceberg.metadata_location]
+    machine.set(AWS_WEB_IDENTITY_TOKEN_FILE=machine.write("token", "web-identity"), AWS_ROLE_ARN=ROLE)
+    machine.issuer.rule = issue_briefly
+    with serving(get_table) as glue:
+        properties = flags(reaching(machine.lake.server) | {"glue.endpoint": glue.url})
+        pipeline = open_pipeline([table.name, "--catalog", "glue", *properties], table.name)
+        worker = pipeline.follow()
+        catch_up(worker, pipeline, table)
+
+        machine.issuer.rule = lambda *_: sts_refusal()
+        worker.wait_for_log("serve until they expire")
+        worker.wait_for(
+            "the keys to expire",
+            lambda: any(
+                "InvalidIdentityToken" in line and "serve until" not in line
+                for line in worker.log.splitlines()
+            ),
+        )
+        machine.issuer.rule = clouds.issue
+        table.append(orders([2]))
+        locations.append(table.iceberg.metadata_location)
+        assert_ends_exact(worker, pipeline, table)
+    assert {scope_of(request)[0] for request in glue.requests} == {"web"}
 
 
 def test_a_role_is_renewed_at_minio(
@@ -258,8 +338,7 @@ def test_a_role_is_renewed_at_minio(
         response = forward(request)
         [key] = re.findall("<AccessKeyId>(.*?)<", response.body.decode())
         expiries[key] = time.time() + BRIEF_SECONDS
-        expiry = f"<Expiration>{timestamp(BRIEF_SECONDS)}<".encode()
-        return replace(response, body=re.sub(b"<Expiration>.*?<", expiry, response.body))
+        return lasting(BRIEF_SECONDS, response)
 
     storage_proxy.rule = brief
     monkeypatch.setenv("AWS_ENDPOINT_URL_STS", storage_proxy.url)

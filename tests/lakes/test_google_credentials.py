@@ -14,9 +14,10 @@ from e2e.fixtures import OpenPipeline
 from e2e.lake import orders
 from lakes import clouds
 from lakes.clouds import Stored, form_of, timestamp
-from lakes.following import assert_ends_exact
+from lakes.following import assert_ends_exact, catch_up
 from lakes.stand_ins import serving
 from lakes.warehouse import flags
+from stack import private_ca
 from stack.http_proxy import Forward, HttpProxy, Request, Response
 
 EMAIL = "reader@lake.iam.example"
@@ -107,11 +108,39 @@ def test_a_service_account(
     pem = key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    account = {"type": "service_account", "project_id": "lake", "client_email": EMAIL, "private_key_id": "1"}
+    account = {"type": "service_account", "client_email": EMAIL, "private_key_id": "1"}
     (tmp_path / "key.json").write_text(json.dumps(account | {"private_key": pem.decode()}))
     monkeypatch.setenv(variable, str(tmp_path / "key.json"))
     claims = jwt.decode(token(lake), key.public_key(), ["RS256"], leeway=60)
     assert (claims["iss"], claims["scope"]) == (EMAIL, "https://www.googleapis.com/auth/cloud-platform")
+
+
+def test_a_users_login_behind_a_private_ca(lake: Stored, tmp_path: Path) -> None:
+    identity = private_ca.issue(tmp_path)
+    with HttpProxy("", identity) as secure:
+        user = {
+            "type": "authorized_user",
+            "client_id": "a",
+            "client_secret": "b",
+            "refresh_token": "1//7c40e9",
+        }
+        login = json.dumps(user | {"token_uri": f"{secure.url}/refresh"})
+        given = {"gcp.auth.credentials-json": login, "ssl.cabundle": str(identity.certificate)}
+        secure.rule = lambda request, _: Response.of_json({"error": request.body.decode()}, 400)
+        printed = lake.refusal(given | {"gcs.service.host": lake.server.url}, 1)
+        assert "grant_type" in printed
+        assert "7c40e9" not in printed
+        secure.rule = issue
+        assert token(lake, given) == "refreshed"
+    del user["type"]
+    assert form_of(secure.requests[-1]) == user | {"grant_type": "refresh_token"}
+
+
+def test_an_account_to_impersonate_is_not_passed_over(lake: Stored, issuer: HttpProxy) -> None:
+    name = "gcs.impersonate.service-account"
+    assert name in lake.refusal({"gcs.service.host": lake.server.url, name: EMAIL}, 2)
+    assert not issuer.exchanges
+    assert token(lake, {name: EMAIL, "gcs.oauth2.token": "given"}) == "given"
 
 
 def test_credentials_that_fail_are_not_passed_over(
@@ -160,3 +189,26 @@ def test_a_worker_outlives_a_refused_exchange(
     worker.wait_for("a refusal", lambda: issuer.exchanges)
     (tmp_path / "token").write_text(OUTSIDE_TOKEN)
     assert_ends_exact(worker, pipeline, table)
+
+
+def test_a_token_is_renewed(
+    lake: Stored, issuer: HttpProxy, external: dict[str, object], open_pipeline: OpenPipeline
+) -> None:
+    def briefly(request: Request, forward: Forward) -> Response:
+        answer = json.loads(issue(request, forward).body)
+        return Response.of_json(answer | {"access_token": "brief", "expires_in": 5})
+
+    issuer.rule = briefly
+    given = {"gcs.service.host": lake.server.url, "gcp.auth.credentials-json": json.dumps(external)}
+    table = lake.bucket.create("gs://lake/followed", "followed")
+    table.append(orders([1]))
+    pipeline = open_pipeline([table.name, "--catalog", lake.bucket.catalog_uri, *flags(given)], table.name)
+    worker = pipeline.follow()
+    catch_up(worker, pipeline, table)
+    assert lake.server.requests[-1].headers["authorization"] == "Bearer brief"
+
+    issuer.rule = issue
+    worker.wait_for("a renewal", lambda: b'"exchanged"' in issuer.exchanges[-1][1].body)
+    table.append(orders([2]))
+    assert_ends_exact(worker, pipeline, table)
+    assert lake.server.requests[-1].headers["authorization"] == "Bearer exchanged"

@@ -124,6 +124,32 @@ def test_a_service_principal(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) ->
     assert {request.headers["authorization"] for request in lake.server.requests} == {"Bearer of-principal"}
 
 
+def test_a_managed_identity_and_a_workload_identity(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Neither has a secret, and neither is taken for part of a service principal."""
+    granted = Response.of_json({"access_token": "granted", "expires_in": 3_600, "expires_on": "4102444800"})
+    with (
+        clouds.stored(tmp_path, "abfss://lake@shop.dfs.core.windows.invalid/orders") as lake,
+        serving(lambda *_: granted) as issuer,
+    ):
+        host = {
+            "adls.account-host": lake.server.url.removeprefix("http://"),
+            "adls.blob-storage-scheme": "http",
+        }
+        monkeypatch.delenv("IDENTITY_ENDPOINT", raising=False)
+        monkeypatch.setenv("AZURE_MSI_ENDPOINT", f"{issuer.url}/managed")
+        monkeypatch.setenv("AZURE_AUTHORITY_HOST", f"{issuer.url}/")
+        monkeypatch.setenv("AZURE_CLIENT_ID", "application")
+        lake.assert_is_read(host)
+        (tmp_path / "token").write_text("of-the-pod")
+        monkeypatch.setenv("AZURE_FEDERATED_TOKEN_FILE", str(tmp_path / "token"))
+        monkeypatch.setenv("AZURE_TENANT_ID", "tenant")
+        lake.assert_is_read(host)
+    managed, workload = issuer.requests
+    assert (managed.path, managed.query["client_id"]) == ("/managed", "application")
+    assert workload.path == "/tenant/oauth2/v2.0/token"
+    assert clouds.form_of(workload)["client_assertion"] == "of-the-pod"
+
+
 def test_an_object_that_is_stored_compressed_comes_as_it_is(lake: Stored) -> None:
     """Its name tells the reader to decompress it, so the transport must not."""
     key = "orders/metadata/00009-packed.gz.metadata.json"

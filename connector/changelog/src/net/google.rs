@@ -45,6 +45,8 @@ struct Shared {
     scopes: Option<Vec<String>>,
     /// Dropped after a failure, which the library would repeat for ever.
     credentials: Mutex<Option<AccessTokenCredentials>>,
+    /// Takes the place of the library's credentials.
+    user_login: Option<Arc<OAuthClient>>,
 }
 
 impl Identity {
@@ -65,10 +67,11 @@ impl Identity {
             },
         };
         let file = text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}'))).transpose();
-        let file = file.map_err(|error| unusable(&origin, error))?;
+        let file: Option<Value> = file.map_err(|error| unusable(&origin, error))?;
         let scopes =
             properties.get("gcp.auth.scopes").map(|list| list.split(',').map(|one| one.trim().into()).collect());
-        let shared = Shared { file, origin, scopes, credentials: Mutex::default() };
+        let user_login = user_login(file.as_ref(), properties)?;
+        let shared = Shared { file, origin, scopes, credentials: Mutex::default(), user_login };
         let _in_runtime = runtime()?.enter();
         shared.credentials()?;
         Ok(Self(Arc::new(shared)))
@@ -113,6 +116,10 @@ impl Shared {
     }
 
     async fn token(&self) -> Result<String> {
+        if let Some(login) = self.user_login.clone() {
+            let token = tokio::task::spawn_blocking(move || login.token()).await;
+            return Ok(token.map_err(|error| self.no_token(&error.to_string()))??.value().into());
+        }
         let headers = self.headers().await?;
         let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         token.map(|(_, token)| token.to_owned()).ok_or_else(|| self.no_token("the answer holds none"))
@@ -155,11 +162,15 @@ impl Shared {
                 }
             };
         }
-        let Some(file) = self.file.clone() else {
+        let Some(mut file) = self.file.clone() else {
             return scoped!(instance()?).map_err(|error| unusable(&self.origin, error));
         };
         let built = match file["type"].as_str() {
             Some("service_account") => {
+                // The library demands it, though no token depends on it.
+                if file["project_id"].is_null() {
+                    file["project_id"] = "".into();
+                }
                 let scopes = AccessSpecifier::from_scopes(self.scopes_of_key());
                 service_account::Builder::new(file).with_access_specifier(scopes).build_access_token_credentials()
             }
@@ -177,6 +188,15 @@ impl Shared {
         };
         built.map_err(|error| unusable(&self.origin, error))
     }
+}
+
+/// The library's HTTP takes no settings, so a user's login that needs the `ssl.` properties goes through ours.
+fn user_login(file: Option<&Value>, properties: &Properties) -> Result<Option<Arc<OAuthClient>>> {
+    let needs_own_tls = properties.first(&["ssl.cabundle", "ssl.client.cert"]).is_some();
+    let user = file.filter(|file| needs_own_tls && file["type"] == "authorized_user");
+    let Some(mut settings) = user.and_then(google_key::refresh) else { return Ok(None) };
+    settings.form.extend(properties.get("gcp.auth.scopes").map(|list| ("scope".into(), list.replace(',', " "))));
+    Ok(Some(Arc::new(OAuthClient::new(settings, Http::from_properties(properties, None)?))))
 }
 
 /// The file of the application default credentials.

@@ -1,4 +1,5 @@
-//! Exchanges a Google service account's key for OAuth2 access tokens, which Google's Rust library does not do.
+//! Exchanges a Google service account's key, or a user's login, for OAuth2 access tokens, where Google's Rust library
+//! cannot.
 
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -28,6 +29,14 @@ pub(super) fn exchange(file: &Value, scope: &str) -> Option<OAuthSettings> {
     let claims = json!({"iss": file["client_email"], "aud": endpoint, "scope": scope});
     let mut settings = OAuthSettings::new(endpoint, None, "");
     settings.assertion = Some(Arc::new(move || signed_now(&*signer, &header, claims.clone())));
+    Some(settings)
+}
+
+/// `file` is what `gcloud` wrote at a user's login. `None` if a part of it is missing.
+pub(super) fn refresh(file: &Value) -> Option<OAuthSettings> {
+    let endpoint = file["token_uri"].as_str().unwrap_or(DEFAULT_ENDPOINT);
+    let mut settings = OAuthSettings::new(endpoint, file["client_id"].as_str(), file["client_secret"].as_str()?);
+    settings.refresh_token = Some(file["refresh_token"].as_str()?.into());
     Some(settings)
 }
 

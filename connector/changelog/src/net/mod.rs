@@ -16,6 +16,7 @@ pub(crate) use environment::{is_set_to_true, variable};
 pub use oauth::{OAuthClient, OAuthSettings};
 pub use properties::Properties;
 pub use runtime::runtime;
+pub(crate) use store_error::with_refusal_retried;
 pub use token::{Token, TokenFile, TokenSource};
 pub use url::Url;
 

@@ -1,4 +1,4 @@
-//! OAuth2's client credentials flow, and its grant for a signed JWT.
+//! OAuth2's client credentials flow, and its grants for a signed JWT and for a refresh token.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -37,6 +37,8 @@ pub struct OAuthSettings {
     pub headers: Vec<(String, String)>,
     /// Takes the place of the id and the secret.
     pub(super) assertion: Option<Assertion>,
+    /// A user's login, which is sent with the id and the secret.
+    pub(super) refresh_token: Option<String>,
 }
 
 impl OAuthSettings {
@@ -50,6 +52,7 @@ impl OAuthSettings {
             form: Vec::new(),
             headers: Vec::new(),
             assertion: None,
+            refresh_token: None,
         }
     }
 
@@ -60,7 +63,10 @@ impl OAuthSettings {
     fn request(&self) -> Result<HttpRequest> {
         let basic = self.basic_authorization();
         let mut headers = vec![("content-type", "application/x-www-form-urlencoded"), ("accept", "application/json")];
-        let mut form = vec![("grant_type", "client_credentials")];
+        let mut form = match &self.refresh_token {
+            Some(token) => vec![("grant_type", "refresh_token"), ("refresh_token", token.as_str())],
+            None => vec![("grant_type", "client_credentials")],
+        };
         let assertion = self.assertion.as_ref().map(|sign| sign()).transpose()?;
         if let Some(assertion) = &assertion {
             form = vec![("grant_type", JWT_GRANT), ("assertion", assertion.as_str())];
@@ -86,6 +92,8 @@ impl OAuthSettings {
             ("secret".into(), self.client_secret.clone()),
             ("secret in the form".into(), escape(&self.client_secret)),
             ("secret in the header".into(), self.basic_authorization()),
+            ("refresh token".into(), self.refresh_token.clone().unwrap_or_default()),
+            ("refresh token in the form".into(), escape(self.refresh_token.as_deref().unwrap_or_default())),
         ];
         let headers = self.headers.iter().map(|(name, value)| (format!("header.{name}"), value.clone()));
         headers.chain(own).collect()

@@ -246,7 +246,9 @@ fn combine(user: &Properties, vended: &Properties) -> Properties {
         Some((kind, _)) => matches!(kind, "s3" | "client"),
         None => false,
     });
-    vended.with(&user.only(|key| is_storage(key) && !(has_credentials(key) && is_credential(key))))
+    let is_replaced = |key: &str| has_credentials(key) && is_credential(key);
+    // A login to the store may need the user's TLS settings.
+    vended.with(&user.only(|key| (is_storage(key) && !is_replaced(key)) || key.starts_with("ssl.")))
 }
 
 /// A URL's query can be a signature, and an error's body can repeat keys and tokens. Only its code is kept.

@@ -64,7 +64,7 @@ fn builder(host: Option<&str>, properties: &Properties) -> Result<MicrosoftAzure
         (Key::AccountName, settings.account()),
         (Key::ClientId, properties.get("adls.client-id")),
         (Key::AuthorityId, properties.get("adls.tenant-id")),
-        (Key::AuthorityHost, login.as_deref()),
+        (Key::AuthorityHost, login.as_deref().map(|url| url.trim_end_matches('/'))),
         (Key::Endpoint, endpoint.as_deref().map(|url| url.trim_end_matches('/'))),
         (Key::SkipSignature, properties.get("adls.anon")),
     ];

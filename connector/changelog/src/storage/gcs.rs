@@ -8,8 +8,10 @@ use object_store::{ObjectStore, StaticCredentialProvider};
 use super::setup;
 use super::signer::Signer;
 use super::transport::Transport;
-use crate::Result;
 use crate::net::{Http, Properties, google, retries};
+use crate::{Error, Result, Setting};
+
+const IMPERSONATED_ACCOUNT: &str = "gcs.impersonate.service-account";
 
 pub(super) fn client(bucket: &str, properties: &Properties, http: Http) -> Result<Arc<dyn ObjectStore>> {
     let mut builder = GoogleCloudStorageBuilder::from_env()
@@ -28,6 +30,13 @@ pub(super) fn client(bucket: &str, properties: &Properties, http: Http) -> Resul
     builder = match properties.get("gcs.oauth2.token") {
         _ if is_anonymous => builder.with_skip_signature(true).with_credentials(fixed("")),
         Some(token) => builder.with_credentials(fixed(token)),
+        None if properties.get(IMPERSONATED_ACCOUNT).is_some() => {
+            return Err(Error::usage(format!(
+                "the property {IMPERSONATED_ACCOUNT} is not supported. Give credentials that impersonate that \
+                 account, as a file in the property gcp.auth.credentials-path"
+            ))
+            .about(Setting::Property));
+        }
         None if has_own_account && !google::Identity::is_given(properties) => builder,
         None => builder.with_credentials(Arc::new(google::Identity::new(properties)?)),
     };

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::directory::Directory;
 use crate::net::aws::{Signer, domain};
-use crate::net::{Http, Properties, Reply, request, variable};
+use crate::net::{Http, Properties, Reply, request, variable, with_refusal_retried};
 use crate::{Error, Result, Setting, TableName};
 
 pub(super) struct Glue {
@@ -22,7 +22,7 @@ impl Glue {
         let signer = Signer::new(properties, "glue", "glue", &http)?;
         let given = properties.get("glue.endpoint").map(String::from);
         let given = given.or_else(|| variable("AWS_ENDPOINT_URL_GLUE")).or_else(|| variable("AWS_ENDPOINT_URL"));
-        let endpoint = given.unwrap_or_else(|| format!("https://glue.{}.{}", signer.region, domain(&signer.region)));
+        let endpoint = given.unwrap_or_else(|| endpoint_in(&signer.region));
         let endpoint = url::Url::parse(&endpoint)
             .map_err(|_| Error::usage("the property glue.endpoint is not a URL").about(Setting::Property))?
             .into();
@@ -37,7 +37,7 @@ impl Glue {
         let (target, body) = (format!("AWSGlue.{action}"), body.to_string());
         let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
         let build = || self.signer.sign(request(Method::POST, &self.endpoint, &headers, body.as_bytes())?);
-        let reply = self.http.send_while("Glue", build, may_pass)?;
+        let reply = self.http.send_while("Glue", build, may_pass).map_err(with_refusal_retried)?;
         let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         // The message is left out, since that of a wrong signature repeats the session token.
         match kind_of(&answer) {
@@ -77,6 +77,10 @@ impl Glue {
     }
 }
 
+fn endpoint_in(region: &str) -> String {
+    format!("https://glue.{region}.{}", domain(region))
+}
+
 /// The name of the error in an answer.
 fn kind_of(answer: &Value) -> &str {
     answer["__type"].as_str().and_then(|kind| kind.rsplit('#').next()).unwrap_or_default()
@@ -113,5 +117,16 @@ impl Directory for Glue {
 
     fn namespaces(&self) -> Result<Vec<String>> {
         self.names("GetDatabases", json!({}), "DatabaseList", |_| true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// As botocore's endpoint rules give them.
+    #[test]
+    fn a_region_has_the_endpoint_of_its_partition() {
+        assert_eq!(super::endpoint_in("eu-west-3"), "https://glue.eu-west-3.amazonaws.com");
+        assert_eq!(super::endpoint_in("us-gov-west-1"), "https://glue.us-gov-west-1.amazonaws.com");
+        assert_eq!(super::endpoint_in("cn-north-1"), "https://glue.cn-north-1.amazonaws.com.cn");
     }
 }

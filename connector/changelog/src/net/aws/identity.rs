@@ -14,7 +14,7 @@ use super::settings::Settings;
 use super::source::{Source, cleaned};
 use crate::net::store_error::store_error;
 use crate::net::{Http, Properties, runtime};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A `credential_process` may wait for a person who is not there.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
@@ -35,6 +35,8 @@ struct Held {
     outcome: Result<Credentials>,
     /// `None` for keys that never expire.
     renew_at: Option<SystemTime>,
+    /// Whether the source has ever given credentials.
+    has_worked: bool,
 }
 
 impl Identity {
@@ -63,7 +65,10 @@ impl Identity {
         if let Some(held) = held.as_ref().filter(|held| held.renew_at.is_none_or(|at| SystemTime::now() < at)) {
             return held.outcome.clone();
         }
-        let fetched = self.fetch().await;
+        let had_worked = held.as_ref().is_some_and(|held| held.has_worked);
+        // STS also answers with a refusal when it cannot reach the issuer of a web identity.
+        let passing = |error: Error| if had_worked { error.with_kind(ErrorKind::Unavailable) } else { error };
+        let fetched = self.fetch().await.map_err(passing);
         let now = SystemTime::now();
         let old = held.take().and_then(|held| held.outcome.ok());
         let outcome = match (fetched, old.filter(|old| old.expiry().is_some_and(|expiry| now < expiry))) {
@@ -78,7 +83,7 @@ impl Identity {
             Err(_) => Some(Duration::ZERO),
         };
         let renew_at = left.map(|left| now + (left / 3 * 2).max(SHORTEST_PAUSE));
-        *held = Some(Held { outcome: outcome.clone(), renew_at });
+        *held = Some(Held { outcome: outcome.clone(), renew_at, has_worked: had_worked || outcome.is_ok() });
         outcome
     }
 

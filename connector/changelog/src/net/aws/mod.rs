@@ -1,5 +1,6 @@
 //! AWS credentials and SigV4, for S3, Glue, REST catalogs and MSK.
 
+mod beyond_sdk;
 mod identity;
 mod profiles;
 mod sdk_http;

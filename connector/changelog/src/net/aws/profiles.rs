@@ -80,7 +80,8 @@ fn cause_of(error: &(dyn std::error::Error + 'static)) -> String {
     words.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// A file that is not there is empty. So is one in a home folder that this user may not enter, as in many containers.
+/// A file that is not there is empty. So is one in a home folder that this user may not enter, as in many containers,
+/// and the folder that Docker mounts in place of a missing file.
 fn text_of(setting: &str, name: &str) -> Result<String> {
     let given = variable(setting);
     let home = std::env::home_dir();
@@ -94,22 +95,25 @@ fn text_of(setting: &str, name: &str) -> Result<String> {
     let Some(path) = path else { return Ok(String::new()) };
     match std::fs::read_to_string(&path) {
         Ok(text) => Ok(text),
-        Err(error) if error.kind() == ErrorKind::NotFound || (given.is_none() && !path.exists()) => Ok(String::new()),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => Ok(String::new()),
+        Err(_) if given.is_none() && !path.exists() => Ok(String::new()),
         Err(error) => Err(Error::usage(format!("cannot read AWS's {name} file {}: {error}", path.display()))),
     }
 }
 
-/// The SDK is stricter than people are. It takes no byte order mark and no indented setting, and it passes over a
-/// profile whose heading has the other file's `prefix`.
+/// The SDK is stricter than people are. It takes no byte order mark, no indented setting and no stray line, and it
+/// passes over a profile whose heading has the other file's `prefix`. Lines keep their numbers.
 fn tidy(text: &str, prefix: &str) -> String {
     let mut lines = Vec::new();
     // That of a setting with no value, whose own settings are indented further.
     let mut parent_indent = None;
+    let mut is_in_section = false;
     for line in text.trim_start_matches('\u{feff}').lines() {
         let indent = line.len() - line.trim_start().len();
         let bare = line.trim();
-        if bare.is_empty() || bare.starts_with(['#', ';']) {
-            lines.push(bare.to_owned());
+        is_in_section |= bare.starts_with('[');
+        if bare.starts_with(['#', ';']) || is_stray(bare, is_in_section) {
+            lines.push(String::new());
         } else if parent_indent.is_some_and(|parent| indent > parent) {
             lines.push(line.to_owned());
         } else {
@@ -118,6 +122,13 @@ fn tidy(text: &str, prefix: &str) -> String {
         }
     }
     lines.join("\n")
+}
+
+/// A line that is no heading and no setting is passed over, unless it was meant to say who to sign as.
+fn is_stray(line: &str, is_in_section: bool) -> bool {
+    let is_setting = is_in_section && line.find('=').is_some_and(|at| at > 0);
+    let lower = line.to_ascii_lowercase();
+    !is_setting && !line.starts_with('[') && !IDENTITY_KEYS.iter().any(|key| lower.starts_with(key))
 }
 
 fn profile_in(heading: &str) -> Option<&str> {

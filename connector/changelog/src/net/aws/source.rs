@@ -18,15 +18,18 @@ use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{self, ProvideCredentials};
 use aws_smithy_runtime_api::client::http::SharedHttpClient;
+use object_store::aws::AwsCredentialProvider;
 
 use super::profiles::Profiles;
-use super::sdk_http;
 use super::settings::{DEFAULT_REGION, Settings};
+use super::{beyond_sdk, sdk_http};
 use crate::net::{Http, is_set_to_true, variable};
 use crate::{Error, Result, Setting};
 
 pub(super) struct Source {
     base: Base,
+    /// Gives the base's credentials where the SDK cannot.
+    beyond_sdk: Option<AwsCredentialProvider>,
     /// Assumed with the base's credentials.
     role: Option<Role>,
     profiles: Profiles,
@@ -53,11 +56,20 @@ struct Role {
 impl Source {
     /// Nobody is contacted yet.
     pub fn choose(settings: &Settings, http: &Http) -> Result<Self> {
+        let base = Base::choose(settings)?;
+        let region = settings.region.as_deref().unwrap_or(DEFAULT_REGION);
+        let unusual = match base {
+            Base::Keys(_) | Base::Profile => None,
+            Base::WebIdentity => beyond_sdk::web_identity(&variable, region),
+            Base::Container => beyond_sdk::container(&variable),
+            Base::Instance => beyond_sdk::instance(&variable),
+        };
         Ok(Self {
-            base: Base::choose(settings)?,
+            base,
+            beyond_sdk: unusual.map(|config| beyond_sdk::provider(config, http)).transpose()?,
             role: Role::read(settings)?,
             profiles: settings.profiles.clone(),
-            region: Region::new(settings.region.clone().unwrap_or(DEFAULT_REGION.into())),
+            region: Region::new(region.to_owned()),
             http: sdk_http::client(http.clone()),
         })
     }
@@ -91,6 +103,9 @@ impl Source {
     }
 
     async fn fetch_base(&self) -> provider::Result {
+        if let Some(provider) = &self.beyond_sdk {
+            return beyond_sdk::fetch(provider).await;
+        }
         let config = ProviderConfig::without_region()
             .with_region(Some(self.region.clone()))
             .with_behavior_version(Some(BehaviorVersion::latest()))
