@@ -38,8 +38,9 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use laketail_changelog::{Outcome, Reason, Step, Table};
-use laketail_checkpoints::full::{Checkpoint, Repair};
+use laketail_checkpoints::full::Checkpoint;
 
+use super::beginning::Beginning;
 use super::commit_queue::{Chunk, CommitQueue};
 use super::context::Context;
 use super::heartbeats::{self, Heartbeats};
@@ -53,7 +54,7 @@ use super::shard_gates::Gates;
 use super::siblings::Siblings;
 use super::step_reader::StepReader;
 use crate::backlog::{self, Backlog};
-use crate::checkpoint::{redaction, reload, settings, shape, start, states};
+use crate::checkpoint::{reload, settings, shape, states};
 use crate::destination::{Batch, Destination, Heartbeat, Keeps, OpenTarget, StepInfo, Target};
 use crate::discovery::Route;
 use crate::error::{Error, Result};
@@ -108,15 +109,6 @@ pub enum Advance<B> {
     CaughtUp(Instant),
 }
 
-/// How a follower begins.
-pub enum Beginning {
-    AtCheckpoint,
-    /// A shard takes up its generation's origin, or goes on after a handover.
-    Anew(Box<Checkpoint>),
-    WithReload,
-    WithRepair,
-}
-
 /// The chunk that is being filled.
 struct Filling<B> {
     batch: B,
@@ -163,25 +155,12 @@ impl<D: Destination> Follower<D> {
         let Route { config, target } = &*route;
         let heartbeats = target.heartbeat_interval().map(|interval| Heartbeats::new(interval, context.clock.now()));
         let table = config.open()?;
-        // A worker that reloads unattended may be one whose settings lack a mask.
-        if let (Some(stored), Beginning::WithReload | Beginning::WithRepair) = (&stored, &beginning) {
-            redaction::check(stored.redaction.as_ref(), &config.options.read, &table)?;
-        }
-        let is_at_checkpoint = matches!(beginning, Beginning::AtCheckpoint);
-        let resumed = stored.as_ref().filter(|stored| stored.position.is_some() && is_at_checkpoint);
-        let mut ahead = match (resumed, beginning) {
-            (Some(stored), _) => stored.clone(),
-            (None, Beginning::Anew(checkpoint)) => *checkpoint,
-            (None, Beginning::WithReload) => reload::request(None, config, target, &table, stored.as_ref())?,
-            (None, Beginning::WithRepair) => {
-                reload::request(Some(Repair::Differences), config, target, &table, stored.as_ref())?
-            }
-            (None, Beginning::AtCheckpoint) => start::first_checkpoint(config, target, &table, stored.as_ref())?,
-        };
+        let is_resumed = stored.as_ref().is_some_and(|stored| beginning.resumes(stored));
+        let mut ahead = beginning.checkpoint(&route, &table, stored.as_ref())?;
         let open_target = target.open(&mut ahead)?;
-        let state = match resumed {
-            Some(_) => State::Polling,
-            None => State::Starting(reload::end_of_dropped_step(target, stored.as_ref(), &ahead)?),
+        let state = match is_resumed {
+            true => State::Polling,
+            false => State::Starting(reload::end_of_dropped_step(target, stored.as_ref(), &ahead)?),
         };
         settings::warn_of_unmatched_deletes(config, target, &ahead.settings);
         let pin_owner = config.pin_owner(context.destination().pipeline());
@@ -358,31 +337,15 @@ impl<D: Destination> Follower<D> {
         (!must_wait).then_some(heartbeat)
     }
 
-    /// Each other shard commits its heartbeats in its checkpoint, and shard 0 sends the oldest of them.
     fn send_heartbeat(&mut self, own: Heartbeat, chunk: &mut Filling<D::Batch>) -> Result<Transition<D::Batch>> {
-        let shard = Shard::of(&self.ahead);
-        let heartbeat = if shard.is_first() && !shard.is_whole() { self.heartbeat_of_all(own)? } else { Some(own) };
-        if let Some(heartbeat) = heartbeat {
-            if shard.is_first() {
-                chunk.batch.append(self.target.heartbeat(&heartbeat)?);
-            }
-            if let Some(sharding) = self.ahead.shard.as_mut().filter(|_| !shard.is_whole()) {
-                sharding.heartbeat = Some(heartbeat);
-            }
+        let siblings = Siblings::new(&self.context, &self.route.config);
+        if let Some(heartbeat) = heartbeats::of_table(own, &mut self.ahead, &siblings, &self.table)? {
+            chunk.batch.append(self.target.heartbeat(&heartbeat)?);
         }
         if let Some(heartbeats) = &mut self.heartbeats {
             heartbeats.sent();
         }
         Ok(Transition::Pause(State::Polling, self.now()))
-    }
-
-    /// `None` unless it says more than the last one that was sent.
-    fn heartbeat_of_all(&self, own: Heartbeat) -> Result<Option<Heartbeat>> {
-        let Some(mut beats) = self.siblings().heartbeats(&self.ahead)? else { return Ok(None) };
-        beats.push(own);
-        let sent = self.ahead.shard.as_ref().and_then(|shard| shard.heartbeat.as_ref());
-        let is_new = |beat: &Heartbeat| sent.is_none_or(|sent| sent.time_ms < beat.time_ms);
-        Ok(heartbeats::of_all_shards(&beats, &self.table).filter(is_new))
     }
 
     /// It waits for the head, so that one resend serves for all the schema changes of a backlog.

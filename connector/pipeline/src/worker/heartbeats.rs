@@ -11,11 +11,13 @@ use std::time::{Duration, Instant};
 use laketail_changelog::{Reason, Table};
 use laketail_checkpoints::full::Checkpoint;
 
+use super::siblings::Siblings;
 use crate::checkpoint::shape;
 use crate::clock::now_ms;
 use crate::config::TableOptions;
-use crate::destination::Heartbeat;
+use crate::destination::{Destination, Heartbeat};
 use crate::error::Result;
+use crate::shard::Shard;
 
 pub struct Heartbeats {
     interval: Duration,
@@ -84,9 +86,35 @@ impl Heartbeats {
     }
 }
 
+/// The heartbeat to send for the table, now that `own` is true of this follower's part of it.
+///
+/// Each other shard only notes its own in `ahead`, which is then committed. Shard 0 sends what is true of them all, if that
+/// is newer than what it last sent.
+pub fn of_table<D: Destination>(
+    own: Heartbeat,
+    ahead: &mut Checkpoint,
+    siblings: &Siblings<D>,
+    table: &Table,
+) -> Result<Option<Heartbeat>> {
+    let shard = Shard::of(ahead);
+    if shard.is_whole() {
+        return Ok(Some(own));
+    }
+    let beat = match shard.is_first() {
+        true => siblings.heartbeats(ahead)?.and_then(|others| of_all_shards(&[others, vec![own]].concat(), table)),
+        false => Some(own),
+    };
+    let (Some(beat), Some(sharding)) = (beat, &mut ahead.shard) else { return Ok(None) };
+    if sharding.heartbeat.as_ref().is_some_and(|last| last.time_ms >= beat.time_ms) {
+        return Ok(None);
+    }
+    sharding.heartbeat = Some(beat.clone());
+    Ok(shard.is_first().then_some(beat))
+}
+
 /// What is true of a table if each of `beats` is true of one of its shards. `None` if they are not all on their way to
 /// one commit, as after a rollback, or if this cannot be told yet.
-pub fn of_all_shards(beats: &[Heartbeat], table: &Table) -> Option<Heartbeat> {
+fn of_all_shards(beats: &[Heartbeat], table: &Table) -> Option<Heartbeat> {
     let oldest = beats.iter().min_by_key(|beat| beat.time_ms)?;
     // The times are those of several clocks, and of questions that took their time. Only ancestry is sure.
     let has_passed = |beat: &Heartbeat| beat.commit == oldest.commit || leads_to(table, &oldest.commit, &beat.commit);

@@ -4,6 +4,7 @@
 //! slot's commit queue and in the scheduler, and neither of those blocks.
 
 mod assembly;
+mod beginning;
 mod chunk_size;
 mod commit_queue;
 mod context;

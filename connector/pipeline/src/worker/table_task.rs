@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use laketail_changelog::Reason;
 use laketail_checkpoints::full::{Checkpoint, Repair};
 
+use super::beginning::Beginning;
 use super::commit_queue::{Access, CommitQueue, Reply};
 use super::context::Context;
-use super::follower::{Advance, Beginning, Follower};
+use super::follower::{Advance, Follower};
 use super::handover;
 use super::settling::Waited;
 use super::siblings::Siblings;
