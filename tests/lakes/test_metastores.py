@@ -58,13 +58,9 @@ def test_following(metastore: Warehouse, open_pipeline: OpenPipeline) -> None:
 
 
 def test_a_pattern(kafka: Kafka, metastore: Warehouse, open_pipeline: OpenPipeline, tmp_path: Path) -> None:
-    tables = [metastore.create(name) for name in ("a", "b")]
-    for number, table in enumerate(tables):
-        table.append(orders([number]))
-    patterns.run_once(metastore, f"{metastore.namespace}*.*", kafka.bootstrap, tmp_path)
-    for table in tables:
-        events = open_pipeline(metastore.source(table), table.name, metastore.namespace).events()
-        assert_same_events(events, model.load_then_changes(table.states[1:]))
+    patterns.assert_follows_all(
+        metastore, f"{metastore.namespace}*.*", kafka.bootstrap, open_pipeline, tmp_path
+    )
 
 
 def test_a_pattern_passes_over_an_insert_only_table(

@@ -8,8 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from e2e import model, program
-from e2e.events import assert_same_events
+from e2e import program
 from e2e.fixtures import OpenPipeline
 from e2e.lake import orders
 from e2e.program import only_error
@@ -58,13 +57,7 @@ def test_following(reader: Warehouse, open_pipeline: OpenPipeline) -> None:
 
 
 def test_a_pattern(kafka: Kafka, reader: Warehouse, open_pipeline: OpenPipeline, tmp_path: Path) -> None:
-    tables = [reader.create(name) for name in ("a", "b")]
-    for number, table in enumerate(tables):
-        table.append(orders([number]))
-    patterns.run_once(reader, f"{reader.namespace}.*", kafka.bootstrap, tmp_path)
-    for table in tables:
-        events = open_pipeline(reader.source(table), table.name, reader.namespace).events()
-        assert_same_events(events, model.load_then_changes(table.states[1:]))
+    patterns.assert_follows_all(reader, f"{reader.namespace}.*", kafka.bootstrap, open_pipeline, tmp_path)
 
 
 @pytest.mark.parametrize("driver", ["mysql", "mariadb"])

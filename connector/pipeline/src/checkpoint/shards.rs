@@ -220,10 +220,12 @@ fn end_handover(
 fn is_level(first: &Checkpoint, other: &Checkpoint) -> bool {
     let commit = |at: &Checkpoint| at.position.clone().map(|position| (position.commit, position.catalog_commit));
     let columns = |at: &Checkpoint| at.shape.clone().map(|shape| (shape.columns, shape.with_gone, shape.owes_resend));
-    let begun = |at: &Checkpoint| at.unfinished.clone().map(|step| (step.to.commit, step.schema_id, step.reason));
+    let begun =
+        |at: &Checkpoint| at.unfinished.clone().map(|step| (step.to.commit, step.schema_id, step.reason, step.deletes));
     !is_half_sent(other)
         && commit(first) == commit(other)
         && begun(first) == begun(other)
+        && first.repair == other.repair
         && columns(first) == columns(other)
         && first.settings == other.settings
 }
@@ -352,6 +354,13 @@ mod tests {
         let taken = first.shape.unwrap();
         assert!(taken.owes_resend);
         assert_eq!(shape::gone_names(&taken).unwrap(), ["old"]);
+    }
+
+    #[test]
+    fn a_shard_that_is_to_resend_is_not_level_with_one_that_is_to_reload() {
+        let (mut first, mut stored) = two_shards();
+        first.repair = Some(Repair::Resend);
+        assert!(advance_handover(&first, 3, false, &mut stored).is_err());
     }
 
     #[test]

@@ -4,7 +4,6 @@
 //! time, and does not wait for a commit that has been rolled back.
 
 use laketail_changelog::{Reason, Step, Table};
-use laketail_checkpoints::Unfinished;
 use laketail_checkpoints::full::{Checkpoint, Turn};
 
 use super::siblings::Siblings;
@@ -60,7 +59,8 @@ impl<D: Destination> Gates<'_, D> {
         }
         if let Some(unfinished) = &mut ahead.unfinished {
             let load = Step { reason: step.reason, ..load };
-            *unfinished = Unfinished { deletes: unfinished.deletes, ..states::unfinished(&load) };
+            // A resend now begins with deletes too, since it passes over the commits up to the head.
+            *unfinished = states::unfinished(&load);
             return Ok(Some(load));
         }
         let gap = self.table.diff(&step.from, &self.table.resolve(&head)?)?;
