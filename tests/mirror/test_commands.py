@@ -219,10 +219,10 @@ def test_no_password_reaches_a_log(mirror: Mirror) -> None:
 def test_a_checkpoint_of_a_later_version_is_refused(mirror: Mirror, kind: str) -> None:
     mirror.once()
     ledger = "_laketail_checkpoints" if kind == "sqlite" else "laketail.checkpoints"
-    later = """record = replace(record, '"version":1', '"version":2')"""
+    later = """record = replace(record, '"version":1', '"version":3')"""
     where = f"source_table = '{mirror.table.name}'"
     if kind == "sqlite":
         mirror.database.execute(f"UPDATE {ledger} SET {later} WHERE {where}")
     else:
         mirror.database.update(ledger, later, where)
-    assert "has version 2" in mirror.stops()
+    assert "has version 3" in mirror.stops()
