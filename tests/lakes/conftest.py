@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from e2e.lake import RecordedTable
 from lakes import warehouse
+from lakes.stand_ins import RestCatalog, serving
 from lakes.warehouse import Warehouse
 from stack import minio as minio_server
 from stack import nessie as nessie_server
@@ -99,6 +101,18 @@ def branch(nessie: Nessie) -> str:
 @pytest.fixture
 def on_branch(minio: Minio, nessie: Nessie, branch: str, read_only: dict[str, str]) -> Warehouse:
     return warehouse.in_rest(f"{nessie.url}/iceberg/{branch}", minio.properties, read_only)
+
+
+@pytest.fixture
+def catalog(table: RecordedTable) -> RestCatalog:
+    """The stand-in for a REST catalog, which `server` serves."""
+    return RestCatalog(table)
+
+
+@pytest.fixture
+def server(catalog: RestCatalog) -> Iterator[HttpProxy]:
+    with serving(catalog) as started:
+        yield started
 
 
 @pytest.fixture

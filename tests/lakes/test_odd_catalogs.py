@@ -1,6 +1,5 @@
 """What a catalog may demand, leave out or break off."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +20,6 @@ from stack.kafka import Kafka
 
 SERVER_PLANS = {"scan-planning-mode": "server"}
 MASK = {"required-column-projections": [{"field-id": 2, "action": "replace-with-null"}]}
-
-
-@pytest.fixture
-def catalog(table: RecordedTable) -> RestCatalog:
-    return RestCatalog(table)
-
-
-@pytest.fixture
-def server(catalog: RestCatalog) -> Iterator[HttpProxy]:
-    with serving(catalog) as started:
-        yield started
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -14,22 +14,11 @@ from e2e.program import only_error
 from lakes.following import assert_ends_exact, change, load
 from lakes.issuers import CLIENT_SECRET, CREDENTIAL, Tokens
 from lakes.rules import both, catalog_error
-from lakes.stand_ins import RestCatalog, serving
+from lakes.stand_ins import RestCatalog
 from lakes.warehouse import flags
 from stack.http_proxy import Forward, HttpProxy, Request, Response, Rule
 
 Source = Callable[[dict[str, str]], list[str]]
-
-
-@pytest.fixture
-def catalog(table: RecordedTable) -> RestCatalog:
-    return RestCatalog(table)
-
-
-@pytest.fixture
-def server(catalog: RestCatalog) -> Iterator[HttpProxy]:
-    with serving(catalog) as started:
-        yield started
 
 
 @pytest.fixture

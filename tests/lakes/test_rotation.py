@@ -14,6 +14,14 @@ from stack.minio import Minio
 from stack.postgres import Postgres
 
 
+def new_reader(postgres: Postgres, warehouse: Warehouse, password: str) -> tuple[str, str]:
+    """A role that may only read the catalog, and the catalog's database."""
+    role, database = unique("reader"), warehouse.uri.rpartition("/")[2]
+    postgres.execute(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
+    postgres.execute(f"GRANT SELECT ON iceberg_tables TO {role}", database)
+    return role, database
+
+
 def test_a_new_password_and_new_keys(
     lake: Lake,
     minio: Minio,
@@ -25,9 +33,7 @@ def test_a_new_password_and_new_keys(
 ) -> None:
     table = postgresql.create()
     table.append(orders(range(1, 11)))
-    role, database = unique("reader"), postgresql.uri.rpartition("/")[2]
-    postgres.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'old-7be1'")
-    postgres.execute(f"GRANT SELECT ON iceberg_tables TO {role}", database)
+    role, database = new_reader(postgres, postgresql, "old-7be1")
     old_keys, new_keys = minio.read_only_keys(), minio.read_only_keys()
 
     mounted = Mounted(tmp_path / "config")
@@ -62,9 +68,7 @@ def test_a_lone_table_outlives_a_password_that_changes_early_or_late(
 ) -> None:
     table = postgresql.create()
     table.append(orders(range(1, 11)))
-    role, database = unique("reader"), postgresql.uri.rpartition("/")[2]
-    postgres.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'first-7be1'")
-    postgres.execute(f"GRANT SELECT ON iceberg_tables TO {role}", database)
+    role, database = new_reader(postgres, postgresql, "first-7be1")
 
     def revoke_for(password: str) -> None:
         postgres.execute(f"ALTER ROLE {role} PASSWORD '{password}'")

@@ -11,16 +11,21 @@ from mirror.databases import InPostgres
 from mirror.mirror import MirrorOf
 
 
+def new_login(database: InPostgres, role: str, password: str, mounted: Mounted) -> str:
+    """The URI of a new role, whose password is read from a mounted file."""
+    database.execute(f"CREATE ROLE {role} LOGIN SUPERUSER PASSWORD '{password}'")
+    mounted.update({"password": password})
+    return database.server.uri("postgres", role, mounted.reference("password"))
+
+
 @pytest.mark.parametrize("kind", ["postgresql"])
 def test_a_new_table_and_a_rotated_password(
     database: InPostgres, lake: Lake, mirror_of: MirrorOf, tmp_path: Path
 ) -> None:
     first, second = map(mirror_of, with_rows(lake, "a", "b"))
     role, mounted = lake.namespace, Mounted(tmp_path / "config")
-    database.execute(f"CREATE ROLE {role} LOGIN SUPERUSER PASSWORD 'old-7be1'")
-    into = database.server.uri("postgres", role, mounted.reference("password"))
+    into = new_login(database, role, "old-7be1", mounted)
     top = {"name": lake.namespace, "catalog": lake.uri, "into": into, "slots": 2, "poll": "50ms"}
-    mounted.update({"password": "old-7be1"})
     mounted.configure(top, [{"table": first.table.name}])
     worker = first.start(["run", "--config", mounted.config])
     first.wait_until_equal(worker)
@@ -49,10 +54,8 @@ def test_a_revoked_password(
     """Later the file gets the new one, or the server accepts the old one again."""
     [mirror] = map(mirror_of, with_rows(lake, "a"))
     role, mounted = lake.namespace, Mounted(tmp_path / "config")
-    database.execute(f"CREATE ROLE {role} LOGIN SUPERUSER PASSWORD 'old-7be1'")
-    into = database.server.uri("postgres", role, mounted.reference("password"))
+    into = new_login(database, role, "old-7be1", mounted)
     top = {"name": lake.namespace, "catalog": lake.uri, "into": into, "slots": 1, "poll": "50ms"}
-    mounted.update({"password": "old-7be1"})
     mounted.configure(top, [{"table": mirror.table.name}])
     worker = mirror.start(["run", "--config", mounted.config])
     mirror.wait_until_equal(worker)
