@@ -73,6 +73,15 @@ struct Key {
     elements: Vec<String>,
 }
 
+impl Key {
+    /// A table's own name may hold dots, so `shop."a.b"` and `shop.a.b` are two tables.
+    fn names(&self, table: &TableName) -> bool {
+        self.elements
+            .split_last()
+            .is_some_and(|(last, namespace)| *last == table.table && namespace.join(".") == table.db)
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Content {
@@ -137,10 +146,7 @@ impl Log<'_> {
         self.has_more = page.has_more && page.token.is_some() && page.token != self.token;
         self.token = page.token;
         for LogEntry { commit_meta, operations } in page.log_entries {
-            let own = operations
-                .into_iter()
-                .flatten()
-                .filter(|operation| operation.key.elements.join(".") == table.to_string());
+            let own = operations.into_iter().flatten().filter(|operation| operation.key.names(table));
             match own.map(|operation| operation.content).reduce(Option::or) {
                 None => {}
                 Some(Some(Content { metadata_location: Some(metadata_location), snapshot_id })) => {
@@ -162,5 +168,21 @@ impl Log<'_> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dot_in_a_name_is_not_a_level_of_the_namespace() {
+        let key = |elements: &[&str]| Key { elements: elements.iter().map(ToString::to_string).collect() };
+        let dotted = TableName { db: "shop".into(), table: "a.b".into() };
+        let nested = TableName { db: "shop.a".into(), table: "b".into() };
+        assert!(key(&["shop", "a.b"]).names(&dotted));
+        assert!(key(&["shop", "a", "b"]).names(&nested));
+        assert!(!key(&["shop", "a.b"]).names(&nested));
+        assert!(!key(&["shop", "a", "b"]).names(&dotted));
     }
 }
