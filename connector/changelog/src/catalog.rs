@@ -82,12 +82,12 @@ impl Catalog {
     /// Makes a catalog that opens tables by folder, URL or metadata file. Parsed manifests, and the hashes of the keys
     /// that equality deletes match on, are kept up to `cache_bytes` in all.
     pub fn new(cache_bytes: usize) -> Self {
-        let key_bytes = cache_bytes / 3;
+        let cache = Arc::new(ManifestCache::new(cache_bytes));
         Self {
             server: None,
             storage: Storage::new(Properties::default()),
-            cache: Arc::new(ManifestCache::new(cache_bytes - key_bytes)),
-            key_cache: KeyCache::new(key_bytes),
+            key_cache: KeyCache::within(cache.clone()),
+            cache,
             partition_zone: None,
         }
     }

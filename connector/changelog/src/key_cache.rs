@@ -6,6 +6,8 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use crate::iceberg::ManifestCache;
+
 /// What an entry takes beside its hashes, with the spare room of the map and the list.
 const ENTRY_BYTES: usize = 224;
 /// No file may take more than one part in this many, or a few large ones would push out thousands.
@@ -28,6 +30,7 @@ pub(crate) struct KeyCache {
     limit: usize,
     scope: Fingerprint,
     held: Arc<Mutex<Held>>,
+    manifests: Arc<ManifestCache>,
 }
 
 /// A scope and a file.
@@ -42,8 +45,9 @@ struct Held {
 }
 
 impl KeyCache {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, scope: Fingerprint::default(), held: Arc::default() }
+    /// It takes room from `manifests` as it fills, up to a third of their limit.
+    pub fn within(manifests: Arc<ManifestCache>) -> Self {
+        Self { limit: manifests.limit() / 3, scope: Fingerprint::default(), held: Arc::default(), manifests }
     }
 
     /// Narrows the scope by something that decides which keys are read from a file.
@@ -75,6 +79,7 @@ impl KeyCache {
             held.evict(file);
         }
         held.bytes += bytes_of(hashes.len());
+        self.manifests.make_room_for_keys(held.bytes);
         held.keys.push(key);
         held.hashes.insert(key, hashes.into());
     }
@@ -98,9 +103,13 @@ fn bytes_of(rows: usize) -> usize {
 mod tests {
     use super::*;
 
+    fn with_limit(limit: usize) -> KeyCache {
+        KeyCache::within(Arc::new(ManifestCache::new(3 * limit)))
+    }
+
     #[test]
     fn it_stays_within_its_limit_and_keeps_some_of_a_round_that_does_not_fit() {
-        let cache = KeyCache::new(100 * bytes_of(10));
+        let cache = with_limit(100 * bytes_of(10));
         let mut found = 0;
         for file in (0..120).chain(0..120) {
             match cache.get(Fingerprint::of(file)) {
@@ -117,7 +126,7 @@ mod tests {
 
     #[test]
     fn scopes_do_not_share_entries() {
-        let cache = KeyCache::new(1 << 20);
+        let cache = with_limit(1 << 20);
         let file = Fingerprint::of("a");
         cache.scoped(1).put(file, &[7]);
         assert!(cache.scoped(1).get(file).is_some());

@@ -16,6 +16,7 @@ type Entries = Arc<[Arc<Entry>]>;
 /// The location, and what the entries inherit.
 type Key = (String, i64, Option<i64>);
 
+/// The [hashes of keys](crate::key_cache) count towards its limit. Most tables have none, and leave it all to manifests.
 pub(crate) struct ManifestCache {
     limit: usize,
     held: Mutex<Held>,
@@ -24,11 +25,12 @@ pub(crate) struct ManifestCache {
 struct Held {
     manifests: LruCache<Key, (Entries, usize)>,
     bytes: usize,
+    key_bytes: usize,
 }
 
 impl ManifestCache {
     pub fn new(limit: usize) -> Self {
-        Self { limit, held: Mutex::new(Held { manifests: LruCache::unbounded(), bytes: 0 }) }
+        Self { limit, held: Mutex::new(Held { manifests: LruCache::unbounded(), bytes: 0, key_bytes: 0 }) }
     }
 
     pub fn limit(&self) -> usize {
@@ -41,16 +43,32 @@ impl ManifestCache {
             return Ok(entries.clone());
         }
         let entries = read(storage, listed, specs)?;
-        let bytes = 256 + key.0.len() + entries.iter().map(|entry| entry.bytes()).sum::<usize>();
+        self.put(key, entries.clone());
+        Ok(entries)
+    }
 
+    /// `key_bytes` is what all the hashes of keys take now.
+    pub fn make_room_for_keys(&self, key_bytes: usize) {
+        let mut held = self.held.lock();
+        held.key_bytes = key_bytes;
+        held.shrink_to(self.limit);
+    }
+
+    fn put(&self, key: Key, entries: Entries) {
+        let bytes = 256 + key.0.len() + entries.iter().map(|entry| entry.bytes()).sum::<usize>();
         let mut held = self.held.lock();
         held.bytes += bytes;
-        held.bytes -= held.manifests.put(key, (entries.clone(), bytes)).map_or(0, |(_, replaced)| replaced);
-        while held.bytes > self.limit {
-            let Some((_, (_, freed))) = held.manifests.pop_lru() else { break };
-            held.bytes -= freed;
+        held.bytes -= held.manifests.put(key, (entries, bytes)).map_or(0, |(_, replaced)| replaced);
+        held.shrink_to(self.limit);
+    }
+}
+
+impl Held {
+    fn shrink_to(&mut self, limit: usize) {
+        while self.bytes + self.key_bytes > limit {
+            let Some((_, (_, freed))) = self.manifests.pop_lru() else { break };
+            self.bytes -= freed;
         }
-        Ok(entries)
     }
 }
 
@@ -71,5 +89,28 @@ fn read(storage: &Storage, listed: &ManifestFile, specs: &Specs) -> Result<Entri
     match entries.iter().find(|entry| entry.encrypted) {
         Some(entry) => Err(encrypted(&entry.stored.path)),
         None => Ok(entries.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::key_cache::{Fingerprint, KeyCache};
+
+    #[test]
+    fn manifests_have_all_the_room_that_keys_do_not_take() {
+        let manifests = Arc::new(ManifestCache::new(300 * 256));
+        let keys = KeyCache::within(manifests.clone());
+        let put_manifests = || (0..300).for_each(|number| manifests.put((String::new(), number, None), Arc::default()));
+        let count = || manifests.held.lock().manifests.len();
+        put_manifests();
+        assert_eq!(count(), 300);
+
+        // A file's eight hashes weigh as much as an empty manifest.
+        (0..10).for_each(|file| keys.put(Fingerprint::of(file), &[0; 8]));
+        assert_eq!(count(), 290);
+        (10..1000).for_each(|file| keys.put(Fingerprint::of(file), &[0; 8]));
+        put_manifests();
+        assert_eq!(count(), 200);
     }
 }

@@ -125,7 +125,7 @@ impl Planner<'_> {
             }
             bytes += entry.stats.bytes();
             // A data file's statistics only spare work, and on a wide table they are most of a plan.
-            let is_kept = bytes <= self.cache.limit() / 4 || entry.content != Content::Data;
+            let is_kept = bytes <= self.cache.limit() / 6 || entry.content != Content::Data;
             entries.push(if is_kept { entry.clone() } else { Arc::new(entry.without_stats()) });
         })?;
         Ok(entries)
