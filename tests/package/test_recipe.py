@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 import pytest
 from duckdb import DuckDBPyConnection
 
@@ -127,6 +128,31 @@ def test_it_stops_at_a_column_that_was_dropped_and_added_again(
     copy.load()
     copy.catch_up()
     copy.assert_holds(rows_of(table.iceberg.scan().to_arrow()))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "new_type"),
+    [
+        (pa.array([0.5], pa.float32()), pa.array([0.1234567890123]), "DOUBLE"),
+        (pa.array([{"a": 1}]), pa.array([{"a": 2, "b": 7}]), "STRUCT(a BIGINT, b BIGINT)"),
+    ],
+    ids=["widened", "new field"],
+)
+def test_it_stops_at_a_type_that_the_copy_would_cut_short(
+    laketail: ModuleType, lake: Lake, old: pa.Array, new: pa.Array, new_type: str
+) -> None:
+    old_rows, new_rows = pa.table({"id": [1], "v": old}), pa.table({"id": [2], "v": new})
+    table = lake.catalog.create_table(f"{lake.namespace}.pairs", old_rows.schema)
+    table.append(old_rows)
+    copy = Copy(laketail.open(f"{lake.namespace}.pairs", catalog=lake.uri))
+    copy.load()
+    table.update_schema().union_by_name(new_rows.schema).commit()
+    table.append(new_rows)
+    with pytest.raises(ValueError, match="columns are now"):
+        copy.catch_up()
+    copy.database.execute(f"ALTER TABLE orders ALTER v TYPE {new_type}")
+    copy.catch_up()
+    copy.assert_holds(rows_of(table.scan().to_arrow()))
 
 
 def test_a_failure_leaves_the_copy_and_its_position(laketail: ModuleType, delta: RecordedDelta) -> None:
