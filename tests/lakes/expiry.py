@@ -1,8 +1,11 @@
 """Snapshot expiry as the engines do it. PyIceberg's own leaves every file in place."""
 
+import json
 from datetime import datetime, timedelta, timezone
 
 from pyiceberg.table import Table
+
+from e2e.lake import local_path
 
 
 def expire_all(table: Table) -> set[str]:
@@ -13,6 +16,15 @@ def expire_all(table: Table) -> set[str]:
     for path in unreachable:
         table.io.delete(path)
     return unreachable
+
+
+def expire(table: Table, commit: int | str) -> None:
+    """Forgets one snapshot as Java does. PyIceberg's own expiry also erases the parent id of its child."""
+    file = local_path(table.metadata_location)
+    metadata = json.loads(file.read_text())
+    for listing in ("snapshots", "snapshot-log"):
+        metadata[listing] = [entry for entry in metadata[listing] if entry["snapshot-id"] != int(commit)]
+    file.write_text(json.dumps(metadata))
 
 
 def _reachable(table: Table) -> set[str]:

@@ -1,15 +1,20 @@
 """Changes in the last schema add up to the table's rows, whatever happened to its columns on the way."""
 
+import json
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from pyiceberg.io.pyarrow import _dataframe_to_data_files
+from pyiceberg.types import StringType
 
 from e2e.events import multiset
-from e2e.lake import Lake
+from e2e.lake import Lake, local_path
+from lakes.expiry import expire
 from package.reading import replayed, rows_of
 
 PAIRS = pa.table({"id": [1, 2], "v": ["x", "y"]})
@@ -19,6 +24,30 @@ def create(lake: Lake, rows: pa.Table) -> Any:
     table = lake.catalog.create_table(f"{lake.namespace}.pairs", rows.schema)
     table.append(rows)
     return table
+
+
+def imported(lake: Lake, file: Path) -> Any:
+    """A table whose one file has no field ids, and so is read through a name mapping."""
+    pq.write_table(PAIRS, file)
+    table = lake.catalog.create_table(f"{lake.namespace}.pairs", PAIRS.schema)
+    table.add_files([str(file)])
+    return table
+
+
+def compact(table: Any) -> None:
+    """PyIceberg cannot compact. This is its overwrite with the same rows, under a compaction's name."""
+    rows = table.scan().to_arrow()
+    old_files = [task.file for task in table.scan().plan_files()]
+    with table.transaction() as transaction, transaction.update_snapshot().overwrite() as overwrite:
+        for file in old_files:
+            overwrite.delete_data_file(file)
+        for file in _dataframe_to_data_files(table.metadata, rows, table.io):
+            overwrite.append_data_file(file)
+    path = local_path(table.metadata_location)
+    metadata = json.loads(path.read_text())
+    metadata["snapshots"][-1]["summary"]["operation"] = "replace"
+    path.write_text(json.dumps(metadata))
+    table.refresh()
 
 
 def rebuild(folder: Path, rows: pa.Table) -> None:
@@ -54,6 +83,40 @@ def test_a_rollback_to_a_snapshot_that_has_a_dropped_column(laketail: ModuleType
     table.manage_snapshots().set_current_snapshot(first).commit()
     changes = laketail.open(table.metadata_location).changes(last, first, key="id")
     assert replayed(rows_of(changes), [{"id": 3, "v": None}]) == multiset(PAIRS.to_pylist())
+
+
+def test_a_compaction_takes_away_what_a_later_column_finds_by_name(
+    laketail: ModuleType, lake: Lake, tmp_path: Path
+) -> None:
+    table = imported(lake, tmp_path / "pairs.parquet")
+    table.update_schema().delete_column("v").commit()
+    table.append(pa.table({"id": [3]}))
+    compact(table)
+    table.update_schema().add_column("v", StringType()).commit()
+    mapping = [{"field-id": field.field_id, "names": [field.name]} for field in table.schema().fields]
+    table.transaction().set_properties(
+        {"schema.name-mapping.default": json.dumps(mapping)}
+    ).commit_transaction()
+    changes = rows_of(laketail.open(table.metadata_location).changes(key="id"))
+    assert {row["v"] for row in changes} == {"x", "y", None}
+    assert replayed(changes) == multiset(rows_of(table.scan().to_arrow()))
+
+
+@pytest.mark.parametrize("has_expired", [False, True])
+def test_a_compaction_needs_no_old_file_unless_a_column_was_added(
+    laketail: ModuleType, lake: Lake, tmp_path: Path, has_expired: bool
+) -> None:
+    file = tmp_path / "pairs.parquet"
+    table = imported(lake, file)
+    start = table.current_snapshot().snapshot_id
+    compact(table)
+    table.update_schema().rename_column("v", "w").commit()
+    table.append(pa.table({"id": [3], "w": ["z"]}))
+    if has_expired:
+        expire(table, start)
+    file.unlink()
+    changes = rows_of(laketail.open(table.metadata_location).changes(start, key="id"))
+    assert [(row["_change_type"], row["id"], row["w"]) for row in changes] == [("INSERT", 3, "z")]
 
 
 def test_a_delta_column_that_comes_back_is_empty(laketail: ModuleType, tmp_path: Path) -> None:

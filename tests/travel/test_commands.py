@@ -16,19 +16,11 @@ from e2e import model
 from e2e.events import assert_same_events, from_envelopes
 from e2e.lake import ORDERS_WITHOUT_KEY, Lake, RecordedTable, local_path, orders
 from e2e.program import Argument, Worker, json_lines, only_error, run
+from lakes.expiry import expire
 
 
 def audit(table: RecordedTable, *args: Argument) -> list[tuple[str, str]]:
     return [(e["op"], e["source"]["commit"]) for e in json_lines("audit", *table.in_catalog, *args)]
-
-
-def expire(table: RecordedTable, commit: str) -> None:
-    """As Java does it. PyIceberg's own expiry also erases the parent id of the commit's child."""
-    file = local_path(table.iceberg.metadata_location)
-    metadata = json.loads(file.read_text())
-    for listing in ("snapshots", "snapshot-log"):
-        metadata[listing] = [entry for entry in metadata[listing] if entry["snapshot-id"] != int(commit)]
-    file.write_text(json.dumps(metadata))
 
 
 def test_history_lists_commits_newest_first(table: RecordedTable) -> None:
@@ -61,7 +53,7 @@ def test_history_marks_what_was_staged_or_has_expired(table: RecordedTable) -> N
         table.append(orders([n]))
     rows = table.iceberg.scan().to_arrow()
     table.iceberg.append(rows, branch=None)
-    expire(table, table.states[1].commit)
+    expire(table.iceberg, table.states[1].commit)
     lines = json_lines("history", *table.in_catalog)
     assert [line["status"] for line in lines] == ["staged", "current", "current"]
     assert [line["parent_expired"] for line in lines] == [False, False, True]
@@ -92,7 +84,7 @@ def test_audit_reads_only_files_that_can_hold_the_key(table: RecordedTable) -> N
 def test_audit_marks_a_gap(table: RecordedTable) -> None:
     table.append(orders([1]))
     table.append(orders([2]))
-    expire(table, table.states[1].commit)
+    expire(table.iceberg, table.states[1].commit)
     [event] = json_lines("audit", *table.in_catalog, "--id", "1")
     assert (event["op"], event["source"]["reason"]) == ("c", "gap")
     assert "gap" in run("audit", *table.in_catalog, "--id", "1", "--output", "table").stdout

@@ -7,6 +7,7 @@ use crate::format::{Format, Version};
 use crate::redaction::{Redaction, Rule, Treatment, every_field};
 use crate::schema::{Field, Leaf, all_names};
 use crate::shape::numbered_by_name;
+use crate::shape::{self, Change};
 use crate::{
     Choice, ColumnRef, Commit, Error, ErrorKind, Filter, FullChoice, Plan, Ref, Result, Setting, State, Step, View,
 };
@@ -287,6 +288,13 @@ impl Table {
     #[doc(hidden)]
     pub fn schema_to_read(&self, wanted: i32, step: &Step) -> i32 {
         self.format.schema_to_read(wanted, step)
+    }
+
+    /// Whether the schema `new` has a field, at any depth, that `old` lacks. True if the table has forgotten either.
+    #[doc(hidden)]
+    pub fn may_add_fields(&self, old: i32, new: i32) -> Result<bool> {
+        let (Some(old), Some(new)) = (self.format.fields(old)?, self.format.fields(new)?) else { return Ok(true) };
+        Ok(shape::changes(&old, &new).iter().any(|found| matches!(found.change, Change::Added { .. })))
     }
 
     /// Returns the columns and key that a choice has in one of the table's schemas, by default the current one.

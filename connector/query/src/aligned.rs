@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use laketail_changelog::shape::{self, SchemaChange};
-use laketail_changelog::{Ref, Step, View};
+use laketail_changelog::{Ref, Step, Table, View};
 use laketail_pipeline::Result;
 
 use crate::{Query, Route};
@@ -33,13 +33,9 @@ impl AlignedRoute {
         let mut views = Vec::new();
         let mut steps: Vec<(Step, usize)> = Vec::new();
         for step in &route.steps {
-            // A later column can find values by name in files that have no ids. A compaction need not have kept those.
-            let may_gain_values = step.name_mapping.is_some() && step.from.schema_id != Some(last_load.schema_id);
-            let step = Step {
-                schema_id: query.table().schema_to_read(last_load.schema_id, step),
-                only_rewrites: step.only_rewrites && !may_gain_values,
-                ..step.clone()
-            };
+            let schema_id = query.table().schema_to_read(last_load.schema_id, step);
+            let only_rewrites = step.only_rewrites && !may_lose_values(query.table(), step, schema_id)?;
+            let step = Step { schema_id, only_rewrites, ..step.clone() };
             if steps.last().is_none_or(|(earlier, _)| earlier.schema_id != step.schema_id) {
                 // A step that has no view cannot be planned either. It fails in its turn, after those before it.
                 views.extend(query.view_of(&step).ok());
@@ -64,6 +60,17 @@ impl AlignedRoute {
         let olds = std::iter::once(earlier).chain(self.views.iter());
         olds.zip(self.views.iter()).flat_map(|(old, new)| shape::changes(old.fields(), new.fields())).collect()
     }
+}
+
+/// Whether a compaction may change the rows as `schema_id` shows them. A column that it did not know can find values by
+/// name in files that have no ids, and it did not carry those over.
+fn may_lose_values(table: &Table, compaction: &Step, schema_id: i32) -> Result<bool> {
+    if compaction.name_mapping.is_none() {
+        return Ok(false);
+    }
+    // The schema of an expired start is not known.
+    let written_in = compaction.from.schema_id.unwrap_or(compaction.schema_id);
+    Ok(table.may_add_fields(written_in, schema_id)?)
 }
 
 impl AlignedStep {
