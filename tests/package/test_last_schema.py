@@ -102,21 +102,34 @@ def test_a_compaction_takes_away_what_a_later_column_finds_by_name(
     assert replayed(changes) == multiset(rows_of(table.scan().to_arrow()))
 
 
+def test_a_compaction_takes_away_what_a_renamed_column_finds_by_name(
+    laketail: ModuleType, lake: Lake, tmp_path: Path
+) -> None:
+    table = imported(lake, tmp_path / "pairs.parquet")
+    table.update_schema().delete_column("v").add_column("next_v", StringType()).commit()
+    table.append(pa.table({"id": [3], "next_v": ["z"]}))
+    compact(table)
+    table.update_schema().rename_column("next_v", "v").commit()
+    changes = rows_of(laketail.open(table.metadata_location).changes(key="id"))
+    assert {row["v"] for row in changes} == {"x", "y", "z", None}
+    assert replayed(changes) == multiset(rows_of(table.scan().to_arrow()))
+
+
 @pytest.mark.parametrize("has_expired", [False, True])
-def test_a_compaction_needs_no_old_file_unless_a_column_was_added(
+def test_a_compaction_needs_no_old_file_unless_a_name_is_new(
     laketail: ModuleType, lake: Lake, tmp_path: Path, has_expired: bool
 ) -> None:
     file = tmp_path / "pairs.parquet"
     table = imported(lake, file)
     start = table.current_snapshot().snapshot_id
     compact(table)
-    table.update_schema().rename_column("v", "w").commit()
-    table.append(pa.table({"id": [3], "w": ["z"]}))
+    table.update_schema().delete_column("v").commit()
+    table.append(pa.table({"id": [3]}))
     if has_expired:
         expire(table, start)
     file.unlink()
     changes = rows_of(laketail.open(table.metadata_location).changes(start, key="id"))
-    assert [(row["_change_type"], row["id"], row["w"]) for row in changes] == [("INSERT", 3, "z")]
+    assert [(row["_change_type"], row["id"]) for row in changes] == [("INSERT", 3)]
 
 
 def test_a_delta_column_that_comes_back_is_empty(laketail: ModuleType, tmp_path: Path) -> None:

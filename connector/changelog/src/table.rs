@@ -290,11 +290,13 @@ impl Table {
         self.format.schema_to_read(wanted, step)
     }
 
-    /// Whether the schema `new` has a field, at any depth, that `old` lacks. True if the table has forgotten either.
+    /// Whether a field at any depth was added or renamed between two schemas. True if the table has forgotten either.
     #[doc(hidden)]
-    pub fn may_add_fields(&self, old: i32, new: i32) -> Result<bool> {
+    pub fn may_add_names(&self, old: i32, new: i32) -> Result<bool> {
         let (Some(old), Some(new)) = (self.format.fields(old)?, self.format.fields(new)?) else { return Ok(true) };
-        Ok(shape::changes(&old, &new).iter().any(|found| matches!(found.change, Change::Added { .. })))
+        Ok(shape::changes(&old, &new)
+            .iter()
+            .any(|found| matches!(found.change, Change::Added { .. } | Change::Renamed { .. })))
     }
 
     /// Returns the columns and key that a choice has in one of the table's schemas, by default the current one.

@@ -62,15 +62,15 @@ impl AlignedRoute {
     }
 }
 
-/// Whether a compaction may change the rows as `schema_id` shows them. A column that it did not know can find values by
-/// name in files that have no ids, and it did not carry those over.
+/// Whether a compaction may change the rows as `schema_id` shows them. A name that it did not know can find values in
+/// files that have no ids, and it did not carry those over.
 fn may_lose_values(table: &Table, compaction: &Step, schema_id: i32) -> Result<bool> {
     if compaction.name_mapping.is_none() {
         return Ok(false);
     }
     // The schema of an expired start is not known.
     let written_in = compaction.from.schema_id.unwrap_or(compaction.schema_id);
-    Ok(table.may_add_fields(written_in, schema_id)?)
+    Ok(table.may_add_names(written_in, schema_id)?)
 }
 
 impl AlignedStep {
