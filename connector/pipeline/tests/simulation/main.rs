@@ -36,24 +36,34 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("the variable must hold a number"))
 }
 
+/// A run of fewer faults need not meet every kind of fault and every sight.
+const THOROUGH_FAULTS: u64 = 1000;
+/// How many more faults a thorough run may add while it has not met them all.
+const EXTRA_FAULTS: u64 = 10_000;
+
 #[test]
 fn every_event_arrives_once_and_in_order_whatever_fails() {
     let wanted = setting("LAKETAIL_TEST_FAULTS", 2000);
     let first_seed = setting("LAKETAIL_TEST_SEED", 1);
     let mut tally = Tally::new();
-    let mut seen = BTreeSet::new();
-    let mut seed = first_seed;
-    while tally.values().sum::<u64>() < wanted {
+    let mut unstruck = BTreeSet::from(Fault::ALL);
+    let mut unseen = BTreeSet::from(Sight::ALL);
+    for seed in first_seed.. {
         let (faults, sights) =
             World::new(seed, None).run().unwrap_or_else(|failure| panic!("seed {seed}: {failure:?}"));
+        unstruck.retain(|fault| !faults.contains_key(fault));
+        unseen.retain(|sight| !sights.contains(sight));
         faults.into_iter().for_each(|(fault, count)| *tally.entry(fault).or_default() += count);
-        seen.extend(sights);
-        seed += 1;
+
+        // What a seed meets depends on how its threads are timed, so the rare cases may need more seeds.
+        let total: u64 = tally.values().sum();
+        let is_covered = wanted < THOROUGH_FAULTS || (unstruck.is_empty() && unseen.is_empty());
+        if total >= wanted && is_covered {
+            println!("{total} faults in seeds {first_seed}..={seed}: {tally:#?}");
+            break;
+        }
+        assert!(total < wanted + EXTRA_FAULTS, "{total} faults never met {unstruck:?} or {unseen:?}");
     }
-    println!("{} faults in seeds {first_seed}..{seed}: {tally:#?}", tally.values().sum::<u64>());
-    let never_struck: Vec<_> = Fault::ALL.iter().filter(|fault| !tally.contains_key(fault)).collect();
-    assert!(wanted < 1000 || never_struck.is_empty(), "{never_struck:?}");
-    assert!(wanted < 1000 || seen == Sight::ALL.into(), "{seen:?}");
 }
 
 fn is_noticed(flaw: Flaw) -> bool {
