@@ -86,7 +86,7 @@ impl Catalog {
         Self {
             server: None,
             storage: Storage::new(Properties::default()),
-            key_cache: KeyCache::within(cache.clone()),
+            key_cache: cache.clone().share_with_keys(),
             cache,
             partition_zone: None,
         }

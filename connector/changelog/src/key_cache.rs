@@ -6,8 +6,6 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::iceberg::ManifestCache;
-
 /// What an entry takes beside its hashes, with the spare room of the map and the list.
 const ENTRY_BYTES: usize = 224;
 /// No file may take more than one part in this many, or a few large ones would push out thousands.
@@ -30,7 +28,7 @@ pub(crate) struct KeyCache {
     limit: usize,
     scope: Fingerprint,
     held: Arc<Mutex<Held>>,
-    manifests: Arc<ManifestCache>,
+    make_room: Arc<dyn Fn(usize) + Send + Sync>,
 }
 
 /// A scope and a file.
@@ -45,9 +43,9 @@ struct Held {
 }
 
 impl KeyCache {
-    /// It takes room from `manifests` as it fills, up to a third of their limit.
-    pub fn within(manifests: Arc<ManifestCache>) -> Self {
-        Self { limit: manifests.limit() / 3, scope: Fingerprint::default(), held: Arc::default(), manifests }
+    /// As it fills, it calls `make_room` with all the bytes that it takes, so that another cache can give way.
+    pub fn new(limit: usize, make_room: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        Self { limit, scope: Fingerprint::default(), held: Arc::default(), make_room: Arc::new(make_room) }
     }
 
     /// Narrows the scope by something that decides which keys are read from a file.
@@ -79,7 +77,7 @@ impl KeyCache {
             held.evict(file);
         }
         held.bytes += bytes_of(hashes.len());
-        self.manifests.make_room_for_keys(held.bytes);
+        (self.make_room)(held.bytes);
         held.keys.push(key);
         held.hashes.insert(key, hashes.into());
     }
@@ -104,7 +102,7 @@ mod tests {
     use super::*;
 
     fn with_limit(limit: usize) -> KeyCache {
-        KeyCache::within(Arc::new(ManifestCache::new(3 * limit)))
+        KeyCache::new(limit, |_| ())
     }
 
     #[test]

@@ -10,6 +10,7 @@ use super::manifest_list::ManifestFile;
 use super::metadata::{Specs, encrypted};
 use crate::Result;
 use crate::error::flaw;
+use crate::key_cache::KeyCache;
 use crate::storage::Storage;
 
 type Entries = Arc<[Arc<Entry>]>;
@@ -47,8 +48,13 @@ impl ManifestCache {
         Ok(entries)
     }
 
+    /// Makes the cache of key hashes. It takes room from the manifests as it fills, up to a third of the limit.
+    pub fn share_with_keys(self: Arc<Self>) -> KeyCache {
+        KeyCache::new(self.limit / 3, move |key_bytes| self.make_room_for_keys(key_bytes))
+    }
+
     /// `key_bytes` is what all the hashes of keys take now.
-    pub fn make_room_for_keys(&self, key_bytes: usize) {
+    fn make_room_for_keys(&self, key_bytes: usize) {
         let mut held = self.held.lock();
         held.key_bytes = key_bytes;
         held.shrink_to(self.limit);
@@ -95,12 +101,12 @@ fn read(storage: &Storage, listed: &ManifestFile, specs: &Specs) -> Result<Entri
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::key_cache::{Fingerprint, KeyCache};
+    use crate::key_cache::Fingerprint;
 
     #[test]
     fn manifests_have_all_the_room_that_keys_do_not_take() {
         let manifests = Arc::new(ManifestCache::new(300 * 256));
-        let keys = KeyCache::within(manifests.clone());
+        let keys = manifests.clone().share_with_keys();
         let put_manifests = || (0..300).for_each(|number| manifests.put((String::new(), number, None), Arc::default()));
         let count = || manifests.held.lock().manifests.len();
         put_manifests();
