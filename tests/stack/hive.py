@@ -1,6 +1,6 @@
 """A Hive Metastore on loopback, backed by Derby."""
 
-import tarfile
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,5 +59,7 @@ def start() -> Iterator[str]:
 def _unpack(target: Path) -> None:
     artifact = f"org.apache.hive:hive-standalone-metastore-server:{VERSION}:tar.gz:bin"
     [archive] = maven.jars("hive", [artifact], transitive=False).iterdir()
-    with tarfile.open(archive) as opened:
-        opened.extractall(target, filter="data")
+    # Python's own safe extraction needs 3.11.4, and Debian 12 has 3.11.2.
+    subprocess.run(
+        ["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", target], check=True
+    )
