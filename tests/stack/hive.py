@@ -1,16 +1,15 @@
 """A Hive Metastore on loopback, backed by Derby."""
 
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from stack import cache, java, maven, server
+from stack import java, maven, server
 from stack.ports import HOST, free_port
 
 # 4.0.1 drops the `get_table` call, which PyIceberg makes.
 VERSION = "4.0.0"
 
+_ARCHIVE = f"org.apache.hive:hive-standalone-metastore-server:{VERSION}:tar.gz:bin"
 _PACKAGE = "org.apache.hadoop.hive.metastore"
 # What the archive expects of a Hadoop installation.
 _LIBRARIES = [
@@ -32,7 +31,7 @@ _LIBRARIES = [
 @contextmanager
 def start() -> Iterator[str]:
     """The catalog's URI. It has no S3 client, so its tables lie in local folders."""
-    [home] = cache.folder(f"hive/{VERSION}", _unpack).iterdir()
+    [home] = maven.unpacked("hive", _ARCHIVE).iterdir()
     libraries, port = maven.jars("hive-libraries", _LIBRARIES, transitive=False), free_port()
     with server.scratch("hive") as folder:
         settings = {
@@ -54,12 +53,3 @@ def start() -> Iterator[str]:
         command = [*jvm, f"{_PACKAGE}.HiveMetaStore", "-p", str(port)]
         with server.running("Hive", command, folder, server.listens(port), variables):
             yield f"thrift://{HOST}:{port}"
-
-
-def _unpack(target: Path) -> None:
-    artifact = f"org.apache.hive:hive-standalone-metastore-server:{VERSION}:tar.gz:bin"
-    [archive] = maven.jars("hive", [artifact], transitive=False).iterdir()
-    # Python's own safe extraction needs 3.11.4, and Debian 12 has 3.11.2.
-    subprocess.run(
-        ["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", target], check=True
-    )
